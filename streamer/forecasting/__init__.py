@@ -1,0 +1,1 @@
+"""The engine: readings in, forecasts out. It does no I/O and reads no clock."""

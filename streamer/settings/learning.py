@@ -1,0 +1,66 @@
+"""Settings of the forecasts, the network and its training."""
+
+from typing import Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, model_validator
+
+from streamer.settings.section import Duration, DurationOrOff, Section
+
+MAX_HORIZON = 96
+
+
+class Bounds(Section):
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max; swap them")
+        return self
+
+
+class ForecastSettings(Section):
+    horizon: int = Field(1, ge=1, le=MAX_HORIZON)
+    """How many steps ahead to forecast."""
+    coverage: float = Field(0.9, gt=0, lt=1)
+    """The share of readings that should fall inside the band."""
+    bounds: dict[str, Bounds] = {}
+    """The `min` and `max` that a channel's forecasts keep to, by channel name."""
+    timezone: ZoneInfo = ZoneInfo("UTC")
+    """The zone that daily and weekly cycles follow, and that times without an offset are in."""
+
+
+class NetworkSettings(Section):
+    cell: Literal["lstm", "gru", "rnn"] = "lstm"
+    """The recurrent cell."""
+    layers: int = Field(1, ge=1, le=4)
+    """Stacked recurrent layers."""
+    units: int = Field(32, ge=4, le=512)
+    """Units a layer."""
+
+
+class TrainingSettings(Section):
+    every: DurationOrOff = 900.0
+    """Time between retrains, or `off`."""
+    budget: Duration = 120.0
+    """The longest that fitting may take in one round."""
+    values: int = Field(400_000, ge=1000)
+    """The most values (one channel of one reading) that a round holds in memory."""
+    streams: int = Field(200, ge=1)
+    """The most streams that a round samples."""
+    steps: int = Field(400, ge=1)
+    """The most gradient steps in a round."""
+    learning_rate: float | Literal["search"] = 0.003
+    """The peak learning rate, or `search` to try several."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """Dropout on the recurrent layers' outputs."""
+    weight_decay: float = Field(0.01, ge=0)
+    """AdamW's weight decay."""
+    significance: float = Field(0.05, gt=0, lt=0.5)
+    """The p-value under which a candidate counts as better."""
+    seed: int = Field(0, ge=0)
+    """Seeds sampling and fitting."""
+    device: str = "cpu"
+    """Where to fit, as torch names it: `cpu`, `cuda`."""

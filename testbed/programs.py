@@ -1,0 +1,110 @@
+"""Finds Java, Kafka and Redis, fetching what the machine lacks into the user's cache."""
+
+import asyncio
+import fcntl
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamer"
+KAFKA_VERSION = "4.4.0"
+OLDEST_JAVA = 17
+
+_POM = f"""<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>streamer</groupId><artifactId>testbed</artifactId><version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{KAFKA_VERSION}</version>
+    </dependency>
+    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+  </dependencies>
+</project>
+"""
+_SYSTEM_TRUST_STORES = (Path("/etc/ssl/certs/java/cacerts"), Path("/etc/pki/java/cacerts"))
+
+
+class Unavailable(Exception):
+    """A program is not on this machine and could not be fetched."""
+
+
+def program(name: str, package: str | None = None) -> Path:
+    """`name` from PATH, or else from its conda-forge `package`."""
+    found = shutil.which(name)
+    return Path(found) if found else _conda_package(package or name) / "bin" / name
+
+
+@cache
+def java() -> Path:
+    if found := shutil.which("java"):
+        banner = subprocess.run([found, "-version"], capture_output=True, text=True).stderr
+        if (version := re.search(r'version "(\d+)', banner)) and int(version[1]) >= OLDEST_JAVA:
+            return Path(found)
+    return _conda_package("openjdk", f">={OLDEST_JAVA},<22") / "bin" / "java"
+
+
+@cache
+def kafka_jars() -> Path:
+    with _fetching(f"kafka-{KAFKA_VERSION}") as (folder, needed):
+        if needed:
+            (folder / "pom.xml").write_text(_POM)
+            command = [program("mvn", "maven"), "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
+            maven = subprocess.run(command, cwd=folder, env=_maven_environment(), capture_output=True, text=True)
+            if maven.returncode:
+                raise Unavailable(f"Maven could not fetch Kafka: {(maven.stdout + maven.stderr).strip()[:500]}")
+    return folder / "jars"
+
+
+def _maven_environment() -> dict[str, str]:
+    if not java().is_relative_to(CACHE):
+        return dict(os.environ)
+    # A fetched Java has a trust store of its own, which lacks the certificate of a proxy that inspects TLS.
+    trust = [f"-Djavax.net.ssl.trustStore={store}" for store in _SYSTEM_TRUST_STORES if store.exists()]
+    options = " ".join([*trust, os.environ.get("MAVEN_OPTS", "")])
+    return {**os.environ, "JAVA_HOME": str(java().resolve().parents[1]), "MAVEN_OPTS": options}
+
+
+def _conda_package(package: str, version: str = "") -> Path:
+    import rattler
+
+    async def install(folder: Path) -> None:
+        machine = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], [package + version], virtual_packages=machine)
+        await rattler.install(records, folder, show_progress=False)
+
+    with _fetching(package) as (folder, needed):
+        if needed:
+            try:
+                asyncio.run(install(folder))
+            except Exception as error:  # Rattler's errors have no common base.
+                raise Unavailable(f"Could not fetch {package} from conda-forge: {error}") from error
+    return folder
+
+
+@contextmanager
+def locked(name: str) -> Iterator[None]:
+    """One process at a time."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
+def _fetching(name: str) -> Iterator[tuple[Path, bool]]:
+    """A folder in the cache, and whether it has yet to be filled. An interrupted fetch starts again."""
+    folder = CACHE / name
+    finished = folder / ".fetched"
+    with locked(name):
+        if needed := not finished.exists():
+            print(f"Fetching {name} into {folder}", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+        yield folder, needed
+        finished.touch()

@@ -10,7 +10,7 @@ seen. With one hash, eviction is all or nothing and Redis Cluster needs no hash 
 
 import secrets
 import zlib
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -56,7 +56,7 @@ class Overwritten(Exception):
 
 
 class Checkpoint:
-    """Reading changes nothing in Redis. Every method may raise RedisError."""
+    """Reading changes nothing in Redis. Every method may raise one of REDIS_ERRORS."""
 
     def __init__(self, redis: Any, group: str, partition: TopicPartition) -> None:
         self.partition = partition
@@ -70,8 +70,10 @@ class Checkpoint:
         self._fence = fence or b""
         return _unseal(sealed or b"")
 
-    async def row(self, stream: str) -> bytes | None:
-        return await self._redis.hget(self._key, _ROW + stream.encode())
+    async def rows_of(self, streams: Sequence[str]) -> dict[str, bytes]:
+        """The rows of those among `streams` that it holds."""
+        rows = await self._redis.hmget(self._key, [_ROW + stream.encode() for stream in streams]) if streams else []
+        return {stream: row for stream, row in zip(streams, rows, strict=True) if row}
 
     async def rows(self) -> AsyncIterator[dict[str, bytes]]:
         """Every stream's row, a few megabytes at a time. A stream may come twice."""
@@ -97,7 +99,7 @@ class Checkpoint:
     async def write(self, rows: Mapping[str, bytes | None], header: Header | None = None, wipe: bool = False) -> None:
         """Store a chunk of rows (None deletes one) atomically, or raise Overwritten.
 
-        After a RedisError it may or may not have been applied. The next write finds out, by the fence.
+        After an outage it may or may not have been applied. The next write finds out, by the fence.
         """
         fence = secrets.token_hex(8).encode()
         fields = [b"header", _seal(header)] if header else []

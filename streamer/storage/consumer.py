@@ -1,0 +1,68 @@
+"""The consumer that serving and history share."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import aiokafka.consumer.fetcher
+from aiokafka import AIOKafkaConsumer
+from aiokafka.record.default_records import DefaultRecord
+
+from streamer.settings.servers import KafkaConnection
+from streamer.storage.kafka import client_options
+
+Record = DefaultRecord
+"""It has `key`, `value`, `headers`, `timestamp` and `offset`."""
+
+_FETCH_BYTES = 512 << 10
+_STOP_TIMEOUT = 3
+
+
+@asynccontextmanager
+async def open_consumer(kafka: KafkaConnection, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
+    """A started consumer of committed Records. It reads only from where it is told to seek."""
+    consumer = AIOKafkaConsumer(
+        **client_options(kafka),
+        isolation_level="read_committed",
+        # Any other choice would pass over records that have aged out without a word.
+        auto_offset_reset="none",
+        enable_auto_commit=False,
+        max_partition_fetch_bytes=_FETCH_BYTES,
+        fetch_max_bytes=8 * _FETCH_BYTES,
+        value_deserializer=_BARE,
+        **options,
+    )
+    try:
+        await consumer.start()
+        yield consumer
+    finally:
+        # With no broker to answer, stopping never ends. It may also let one of its own cancellations escape.
+        stopping = asyncio.create_task(consumer.stop())
+        await asyncio.wait([stopping], timeout=_STOP_TIMEOUT)
+        stopping.cancel()
+        await asyncio.gather(stopping, _cut_off(consumer), return_exceptions=True)
+
+
+async def _cut_off(consumer: AIOKafkaConsumer) -> None:
+    if consumer._fetcher:
+        consumer._fetcher.error_future.cancel()
+    await consumer._client.close()
+
+
+_BARE = object()
+
+
+class _BareRecords(aiokafka.consumer.fetcher.PartitionRecords):
+    """Hands our consumers the parser's own records. Copying each into a ConsumerRecord costs more than decoding it."""
+
+    def _unpack_records(self) -> Iterator[Any]:
+        if self._value_deserializer is _BARE:
+            self._consumer_record = lambda _, record: record
+        return super()._unpack_records()
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._records_iterator
+
+
+aiokafka.consumer.fetcher.PartitionRecords = _BareRecords

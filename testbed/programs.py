@@ -1,4 +1,4 @@
-"""Finds Java, Kafka and Redis, fetching what the machine lacks into the user's cache."""
+"""Finds Java, Kafka, Redis and Prometheus, fetching what the machine lacks into the user's cache."""
 
 import asyncio
 import fcntl
@@ -27,6 +27,9 @@ _POM = f"""<project>
   </dependencies>
 </project>
 """
+_CONDA_PACKAGES = {"mvn": "maven", "redis-server": "redis-server", "valkey-server": "valkey-server"}
+_DEBIAN_PACKAGES = {"prometheus": "prometheus", "promtool": "prometheus"}  # conda-forge's has no promtool.
+_OTHER_NAMES = {"chromium": ("chromium-browser", "google-chrome")}
 _SYSTEM_TRUST_STORES = (Path("/etc/ssl/certs/java/cacerts"), Path("/etc/pki/java/cacerts"))
 
 
@@ -34,10 +37,15 @@ class Unavailable(Exception):
     """A program is not on this machine and could not be fetched."""
 
 
-def program(name: str, package: str | None = None) -> Path:
-    """`name` from PATH, or else from its conda-forge `package`."""
-    found = shutil.which(name)
-    return Path(found) if found else _conda_package(package or name) / "bin" / name
+def program(name: str) -> Path:
+    """`name` from PATH, or else from the cache."""
+    if found := next(filter(None, map(shutil.which, (name, *_OTHER_NAMES.get(name, ())))), None):
+        return Path(found)
+    if name in _CONDA_PACKAGES:
+        return _conda_package(_CONDA_PACKAGES[name]) / "bin" / name
+    if name in _DEBIAN_PACKAGES and shutil.which("apt-get"):
+        return _debian_package(_DEBIAN_PACKAGES[name]) / "usr" / "bin" / name
+    raise Unavailable(f"{name} is not on PATH")
 
 
 @cache
@@ -54,10 +62,8 @@ def kafka_jars() -> Path:
     with _fetching(f"kafka-{KAFKA_VERSION}") as (folder, needed):
         if needed:
             (folder / "pom.xml").write_text(_POM)
-            command = [program("mvn", "maven"), "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
-            maven = subprocess.run(command, cwd=folder, env=_maven_environment(), capture_output=True, text=True)
-            if maven.returncode:
-                raise Unavailable(f"Maven could not fetch Kafka: {(maven.stdout + maven.stderr).strip()[:500]}")
+            command = [program("mvn"), "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
+            _run(command, folder, "Kafka", _maven_environment())
     return folder / "jars"
 
 
@@ -85,6 +91,25 @@ def _conda_package(package: str, version: str = "") -> Path:
             except Exception as error:  # Rattler's errors have no common base.
                 raise Unavailable(f"Could not fetch {package} from conda-forge: {error}") from error
     return folder
+
+
+def _debian_package(package: str) -> Path:
+    """Unpacked, not installed: that needs no root, and starts no system service."""
+    with _fetching(package) as (folder, needed):
+        if needed:
+            (folder / "apt" / "partial").mkdir(parents=True)
+            apt = ["apt-get", "-qq", f"-oDir::State::Lists={folder / 'apt'}", f"-oDir::Cache={folder / 'apt'}"]
+            _run([*apt, "update"], folder, package)
+            _run([*apt, "download", package], folder, package)
+            _run(["dpkg", "--extract", *folder.glob("*.deb"), folder], folder, package)
+            shutil.rmtree(folder / "apt")
+    return folder
+
+
+def _run(command: list[str | Path], folder: Path, goal: str, environment: dict[str, str] | None = None) -> None:
+    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if result.returncode:
+        raise Unavailable(f"Could not fetch {goal}: {(result.stdout + result.stderr).strip()[:500]}")
 
 
 @contextmanager

@@ -2,9 +2,13 @@
 
 import argparse
 import json
+import os
 import shutil
+import signal
+import subprocess
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 import psutil
 
@@ -14,7 +18,7 @@ from testbed.programs import CACHE, Unavailable, locked
 from testbed.redis import Redis
 
 FOLDER = CACHE / "services"
-VARIABLES = {"kafka": "STREAMER_KAFKA__BOOTSTRAP_SERVERS", "redis": "STREAMER_REDIS__URL"}
+VARIABLES = {"redis": "STREAMER_REDIS__URL", "kafka": "STREAMER_KAFKA__BOOTSTRAP_SERVERS"}
 
 
 def address(name: str) -> str | None:
@@ -29,6 +33,7 @@ def up(name: str) -> str:
             return found
         folder = FOLDER / name
         shutil.rmtree(folder, ignore_errors=True)
+        print(f"Starting {name.title()}, with its data and log in {folder}", file=sys.stderr)
         if name == "kafka":
             kafka = Kafka(folder, port=_port(9092)).start()
             return _keep(name, kafka.brokers[0], kafka.address)
@@ -70,18 +75,56 @@ def _process(name: str) -> psutil.Process | None:
     return None
 
 
+def run(command: list[str]) -> int:
+    """Run `command` with the servers' settings in its environment. Servers that were down are down again after."""
+    started = [name for name in VARIABLES if not address(name)]
+    for interruption in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(interruption, signal.default_int_handler)
+    with ExitStack() as stack:
+        for name in started:
+            stack.callback(down, name)
+        environment = dict(os.environ)
+        for name, variable in VARIABLES.items():
+            try:
+                environment[variable] = up(name)
+            except Unavailable as error:
+                print(error, file=sys.stderr)
+                environment |= stack.enter_context(_stand_in_for_kafka()) if name == "kafka" else {}
+        child = subprocess.Popen(command, env=environment)
+        # Ctrl-C reaches the command from the terminal. It must have finished before its servers go.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        for interruption in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(interruption, lambda *_: child.terminate())
+        return child.wait()
+
+
+@contextmanager
+def _stand_in_for_kafka() -> Iterator[dict[str, str]]:
+    from confluent_kafka import Producer
+
+    print("Going on with librdkafka's in-process broker, which has no transactions: at least once.", file=sys.stderr)
+    host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
+    (broker,) = host.list_topics(timeout=30).brokers.values()
+    yield {VARIABLES["kafka"]: f"{broker.host}:{broker.port}", "STREAMER_KAFKA__DELIVERY": "at_least_once"}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/services", description="Local Apache Kafka and Redis on loopback.")
-    parser.add_argument("action", choices=["up", "down"], help="`up` prints their settings; `down` deletes their data")
-    action = parser.parse_args().action
-    for name in ("redis", "kafka"):
-        if action == "down":
-            down(name)
-            continue
-        try:
-            print(f"export {VARIABLES[name]}={up(name)}")
-        except Unavailable as error:
-            sys.exit(str(error))
+    actions = parser.add_subparsers(dest="action", required=True)
+    actions.add_parser("up", help="start them, and print their settings for a shell to evaluate")
+    actions.add_parser("down", help="stop them and delete their data")
+    actions.add_parser("run", help="have them up while a command runs").add_argument("command", nargs="...")
+    arguments = parser.parse_args()
+    try:
+        if arguments.action == "run":
+            sys.exit(run(arguments.command or parser.error("run needs a command")))
+        for name, variable in VARIABLES.items():
+            if arguments.action == "up":
+                print(f"export {variable}={up(name)}")
+            else:
+                down(name)
+    except (Unavailable, KeyboardInterrupt) as error:
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":

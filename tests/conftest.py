@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import shutil
 import uuid
 from contextlib import ExitStack, contextmanager
 
@@ -35,15 +34,11 @@ def _no_ambient_settings(monkeypatch):
 
 @pytest.fixture(scope="session")
 def find_program():
-    """`find_program("promtool")`: its path. With a conda-forge `package`, it is fetched when it is not on PATH."""
+    """`find_program("promtool")`: its path, fetched if need be."""
 
-    def find(*names, package=None):
+    def find(name):
         with skipping_what_is_unavailable():
-            if found := next(filter(None, map(shutil.which, names)), None):
-                return found
-            if package:
-                return str(program(names[0], package))
-            raise Unavailable(f"{names[0]} is not on PATH")
+            return str(program(name))
 
     return find
 
@@ -62,7 +57,7 @@ def kafka_address(kafka_installed, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def redis_url(find_program, tmp_path_factory):
-    find_program("redis-server", package="redis-server")
+    find_program("redis-server")
     with ExitStack() as stack:
         yield services.address("redis") or stack.enter_context(Redis(tmp_path_factory.mktemp("redis"))).url
 
@@ -149,7 +144,7 @@ def browser(find_program):
     """Playwright's synchronous `Browser`. It lasts one test, as its event loop would be in the way of async tests."""
     from playwright.sync_api import sync_playwright
 
-    chromium = find_program("chromium", "chromium-browser", "google-chrome")
+    chromium = find_program("chromium")
     quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=quiet) as browser:
         yield browser

@@ -88,7 +88,7 @@ class Sasl(Login):
     """OAUTHBEARER: the scope to ask for."""
     token_file: FilePath | None = None
     """OAUTHBEARER: a file in which another program keeps a fresh token, in place of `token_url`."""
-    extensions: dict[str, str] = {}
+    extensions: dict[str, str] = Field({})
     """OAUTHBEARER: SASL extensions to send with the token."""
 
     @field_validator("mechanism", mode="before")

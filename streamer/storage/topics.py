@@ -5,7 +5,7 @@ import difflib
 from collections.abc import Iterable, Mapping
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.errors import IncompatibleBrokerVersion, NoError, TopicAlreadyExistsError, for_code
+from aiokafka.errors import NoError, TopicAlreadyExistsError, for_code
 
 from streamer.errors import StreamerError
 
@@ -31,14 +31,10 @@ def explain_missing_input(topic: str, existing: Iterable[str]) -> str:
 
 
 async def ensure_topics(admin: AIOKafkaAdminClient, wanted: Mapping[str, int]) -> dict[str, int]:
-    """Create those of the `wanted` topics that are missing, with that many partitions. Returns how many each has.
-
-    Raises StreamerError, saying which to create, where the cluster refuses.
-    """
+    """Create those of the `wanted` topics that are missing, with that many partitions. Returns how many each has."""
     existing = await partition_counts(admin)
-    missing = {topic: partitions for topic, partitions in wanted.items() if topic not in existing}
-    if missing and (refusal := await explain_refused_creation(admin, missing, create=True)):
-        raise StreamerError(refusal)
+    if missing := {topic: partitions for topic, partitions in wanted.items() if topic not in existing}:
+        await create_topics(admin, missing)
     async with asyncio.timeout(_APPEARS_WITHIN):
         while not existing.keys() >= wanted.keys():
             await asyncio.sleep(0.05)
@@ -46,19 +42,21 @@ async def ensure_topics(admin: AIOKafkaAdminClient, wanted: Mapping[str, int]) -
     return {topic: existing[topic] for topic in wanted}
 
 
-async def explain_refused_creation(admin: AIOKafkaAdminClient, topics: Mapping[str, int], create: bool) -> str | None:
-    """Ask the cluster to create `topics`, or only whether it would."""
-    new = [
-        NewTopic(topic, partitions, _BROKERS_DEFAULT, replica_assignments={}) for topic, partitions in topics.items()
-    ]
-    try:
+async def create_topics(admin: AIOKafkaAdminClient, topics: Mapping[str, int], dry_run: bool = False) -> None:
+    """Raises StreamerError, saying which to create, where the cluster refuses."""
+    cluster = await admin.describe_cluster()
+    if any(broker["node_id"] == cluster["controller_id"] for broker in cluster["brokers"]):
+        new = [NewTopic(topic, count, _BROKERS_DEFAULT, replica_assignments={}) for topic, count in topics.items()]
         # Errors come back in the answer; none is raised.
-        answers = (await admin.create_topics(new, validate_only=not create)).topic_errors
+        answers = (await admin.create_topics(new, validate_only=dry_run)).topic_errors
         errors = {topic: for_code(code) for topic, code, *_ in answers}
-        refused = {
-            topic: error.message for topic, error in errors.items() if error not in (NoError, TopicAlreadyExistsError)
-        }
-    except IncompatibleBrokerVersion:
-        refused = dict.fromkeys(topics, "the broker has no CreateTopics")
-    listed = ", ".join(f"{topic} with {topics[topic]} partition(s) ({why})" for topic, why in refused.items())
-    return f"Kafka will not let this user create topics. Create them yourself: {listed}." if refused else None
+    else:
+        # Stand-ins for Kafka, such as librdkafka's, have no controller. They make a topic when asked about it.
+        answers = [] if dry_run else await admin.describe_topics(list(topics))
+        errors = {answer["topic"]: for_code(answer["error_code"]) for answer in answers}
+    if refused := [
+        f"{topic} with {topics[topic]} partition(s) ({error.message})"
+        for topic, error in errors.items()
+        if error not in (NoError, TopicAlreadyExistsError)
+    ]:
+        raise StreamerError(f"Kafka refuses to create topics. Create them yourself: {', '.join(refused)}.")

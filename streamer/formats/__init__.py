@@ -1,1 +1,1 @@
-"""Bytes and files to readings; forecasts to bytes."""
+"""Bytes and files to readings, and forecasts to bytes."""

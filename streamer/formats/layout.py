@@ -1,0 +1,66 @@
+"""Which of an object's fields are its stream, its time and its channels. Only their names decide."""
+
+from dataclasses import dataclass
+
+from streamer.formats import vocabulary
+from streamer.formats.refusals import Refused, quote
+from streamer.formats.scalars import MAX_NAME
+from streamer.settings import Settings
+
+_SPARE_FIELDS = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    stream: tuple[str, ...]
+    """Fields that surely name the stream."""
+    loose_id: str | None
+    """A field that may name the stream, or only the message: `id`, `turbine_id`."""
+    time: tuple[str, ...]
+    """The time's field, or a date's and a time of day's."""
+    pair: tuple[str, str] | None
+    """The fields of a name and value pair."""
+    channels: tuple[str, ...]
+    """Sorted, so that the order of a message's fields changes nothing."""
+
+
+def lay_out(paths: tuple[str, ...], prefix: str, settings: Settings) -> Layout:
+    """The layout of an object with these dotted `paths`, whose channels' names will begin with `prefix`."""
+    given = settings.input
+    if len(paths) > settings.limits.channels + _SPARE_FIELDS:
+        raise Refused(
+            "too_many_channels", f"The message has {len(paths)} fields. Send fewer, or raise limits.channels."
+        )
+    check_name(max(paths, key=len, default=""))
+
+    stream = tuple(path for path in given.stream if path in paths) if given.stream else vocabulary.find_stream(paths)
+    pair = vocabulary.find_pair([path for path in paths if path not in stream], given.name, given.value)
+    if not pair and not given.stream and len(stream) == 2 and not vocabulary.plain(stream[1]).endswith("id"):
+        # In {"device": "a", "sensor": "humidity", "value": 40} the sensor is the channel.
+        pair = vocabulary.find_pair(paths, stream[1], given.value)
+        stream = stream[:1] if pair else stream
+    time = _find_time(paths, given.time)
+
+    taken = {*stream, *time, *(pair or ())}
+    channels = [path for path in paths if path not in taken and vocabulary.is_measurement(path, given)]
+    if not pair:
+        channels = [path for path in channels if vocabulary.is_wanted(prefix + path, given)]
+    loose = [path for path in paths if path not in taken and vocabulary.may_name_source(path)]
+    loose = [path for path in loose if vocabulary.plain(path) == "id"] or loose
+    loose_id = loose[0] if len(loose) == 1 and loose[0] not in channels else None
+    return Layout(stream, loose_id, time, pair, tuple(sorted(channels)))
+
+
+def check_name(name: str) -> str:
+    if len(name) > MAX_NAME:
+        raise Refused("too_large", f"The name {quote(name)} is over {MAX_NAME} characters long. Send a shorter one.")
+    return name
+
+
+def _find_time(paths: tuple[str, ...], given: str | None) -> tuple[str, ...]:
+    if given:
+        return (given,) if given in paths else ()
+    time = vocabulary.find(paths, vocabulary.TIME)
+    if time and vocabulary.plain(time) == "time" and (day := vocabulary.find(paths, {"date": 0})):
+        return day, time
+    return (time,) if time else ()

@@ -1,0 +1,84 @@
+"""Why a reading was not taken, and the dead letter that says so."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamer.forecasting.columns import NOWHERE, Forecasts, Outcome
+from streamer.formats.record import Record
+
+REASONS = (
+    "unreadable",
+    "too_large",
+    "too_deep",
+    "schema",
+    "stream",
+    "time",
+    "empty",
+    "late",
+    "too_many_channels",
+    "too_many_series",
+)
+
+_ENGINE_REFUSALS = {
+    Outcome.LATE: (
+        "late",
+        "The stream already has a newer reading. Send each stream's readings in time order, or check its clock.",
+    ),
+    Outcome.EMPTY: ("empty", "The reading holds no number to forecast. Check input.channels and input.format."),
+    Outcome.TOO_MANY_CHANNELS: (
+        "too_many_channels",
+        "The stream has too many channels. Choose some with input.channels, or raise limits.channels.",
+    ),
+    Outcome.TOO_MANY_SERIES: (
+        "too_many_series",
+        "The partition holds too many series. Check input.stream, add partitions, or raise limits.series.",
+    ),
+}
+_FRAMING_BYTES = 256
+
+
+class Refusal(NamedTuple):
+    offset: int
+    index: int  # type: ignore[assignment]
+    """Which of the message's readings, or NOWHERE for the whole message."""
+    reason: str
+    """One of REASONS."""
+    detail: str
+
+
+class Refused(Exception):
+    """A message, or one reading in it, cannot be read. Its arguments are a reason and a detail."""
+
+
+def quote(value: Any) -> str:
+    """A sender's value, short and free of control characters, for a detail."""
+    text = repr(value[:61] if isinstance(value, str | bytes) else value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def engine_refusals(forecasts: Forecasts) -> list[Refusal]:
+    """The readings that the engine would not take."""
+    refused = np.flatnonzero(forecasts.outcome >= Outcome.LATE)
+    columns = (forecasts.readings.offset, forecasts.readings.index, forecasts.outcome)
+    rows = zip(*(column[refused].tolist() for column in columns), strict=True)
+    return [Refusal(offset, index, *_ENGINE_REFUSALS[outcome]) for offset, index, outcome in rows]
+
+
+def dead_letter(
+    record: Record, refusal: Refusal, topic: str, partition: int, max_bytes: int
+) -> tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]:
+    """The key, value and headers of a Kafka record's dead letter, cut to fit in `max_bytes` with its framing."""
+    fields = {"reason": refusal.reason, "detail": refusal.detail, "topic": topic}
+    fields |= {"partition": partition, "offset": refusal.offset}
+    if refusal.index != NOWHERE:
+        fields["index"] = refusal.index
+    headers = [(name, str(value).encode()) for name, value in fields.items()]
+    key, value = record.key, record.value
+    room = max(0, max_bytes - _FRAMING_BYTES - sum(len(name) + len(text) for name, text in headers))
+    size = len(key or b"") + len(value or b"")
+    if size > room:
+        key = key and key[: max(room // 2, room - len(value or b""))]
+        value = value and value[: room - len(key or b"")]
+        headers.append(("cut", str(size).encode()))
+    return key, value, headers

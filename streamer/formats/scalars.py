@@ -1,0 +1,105 @@
+"""One field of a message as a number, a name or a time."""
+
+import math
+import re
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from streamer.formats.refusals import Refused, quote
+from streamer.settings.inputs import InputSettings
+
+MAX_NAME = 256
+"""The most characters in the name of a stream or a channel."""
+MAX_TIME = 9 * 10**12
+"""Times are within this many milliseconds of 1970: the years 1685 to 2255."""
+NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+SWITCHES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
+
+_NUMBER = re.compile(r"\s*+[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?\s*+", re.ASCII)
+is_numeral = _NUMBER.fullmatch
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def to_number(value: Any) -> float:
+    """A finite number, or NaN for anything else."""
+    if isinstance(value, str):
+        if not is_numeral(value):
+            return SWITCHES.get(value.lower(), math.nan)
+    elif not isinstance(value, float | int | Decimal):
+        return math.nan
+    try:
+        number = float(value)
+    except OverflowError:
+        return math.nan
+    return number if math.isfinite(number) else math.nan
+
+
+def to_name(value: Any) -> str:
+    """An id as text, or "" where it names nothing. 7, 7.0 and "7" are one id."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() else str(value) if math.isfinite(value) else ""
+    if isinstance(value, bytes):
+        text = value.decode(errors="replace")
+        return text if text.isprintable() and "\ufffd" not in text else value.hex()
+    return str(value) if isinstance(value, int | Decimal | UUID) and not isinstance(value, bool) else ""
+
+
+def join_names(parts: Sequence[str]) -> str:
+    """One stream name from several ids. Different ids never give the same name."""
+    if len(parts) == 1:
+        return parts[0]
+    return "/".join([part.replace("%", "%25").replace("/", "%2F") for part in parts])
+
+
+def epoch_unit(size: float) -> str:
+    """The unit in which an epoch time of this size falls after 1973."""
+    return "s" if size < 1e11 else "ms" if size < 1e14 else "us" if size < 1e17 else "ns"
+
+
+class Clock:
+    """Reads times as epoch milliseconds."""
+
+    def __init__(self, settings: InputSettings, zone: tzinfo) -> None:
+        self._unit = settings.time_unit
+        self._pattern = settings.time_format
+        self._zone = zone
+        self._epochs = () if self._pattern else (int, float)
+
+    def read(self, value: Any) -> int:
+        try:
+            time = self._from_number(value) if type(value) in self._epochs else self._from_other(value)
+        except (ValueError, OverflowError, re.error):
+            raise Refused(
+                "time",
+                f"The time {quote(value)} is not an epoch number or ISO 8601. Set input.time or input.time_format.",
+            ) from None
+        if not -MAX_TIME < time < MAX_TIME:
+            raise Refused(
+                "time", f"The time {quote(value)} is centuries away. Check the sender's clock, or set input.time_unit."
+            )
+        return time
+
+    def _from_number(self, number: float) -> int:
+        scale = NANOSECONDS[self._unit or epoch_unit(abs(number))]
+        if isinstance(number, int):
+            return number * scale // 10**6
+        return round(number * (scale / 10**3)) // 10**3
+
+    def _from_other(self, value: Any) -> int:
+        if self._pattern and isinstance(value, str | int):
+            value = datetime.strptime(str(value), self._pattern)
+        elif isinstance(value, str):
+            if ":" not in value and is_numeral(value):
+                return self._from_number(int(value) if value.isdigit() else float(value))
+            value = datetime.fromisoformat(value.replace(" UTC", "Z"))
+        elif type(value) is date:
+            value = datetime(value.year, value.month, value.day)
+        elif not isinstance(value, datetime):
+            raise ValueError
+        return ((value if value.tzinfo else value.replace(tzinfo=self._zone)) - _EPOCH) // _MILLISECOND

@@ -1,0 +1,106 @@
+"""What the usual names of fields and columns mean. Each list is in order of preference."""
+
+import fnmatch
+import re
+from collections.abc import Iterable, Sequence
+
+from streamer.settings.inputs import InputSettings
+
+
+def _ranks(names: str) -> dict[str, int]:
+    return {name: rank for rank, name in enumerate(names.split())}
+
+
+STREAM = _ranks("stream streamid streamname seriesid uniqueid")
+DEVICE = _ranks("""
+    deviceid devid deveui devicename device entityid machineid assetid equipmentid meterid stationid nodeid thingid
+    thingname vehicleid unitid machine asset station serialnumber serial imei mac macaddress clientid hostname host
+""")
+SENSOR = _ranks("sensorid sensorname sensor")
+TIME = _ranks("""
+    timestamp ts datetime eventtime eventtimestamp measuredat observedat recordedat sampledat timestampms timestampns
+    timestampus timestamputc datetimeutc timeutc utctime timems tsms unixtime unixtimestamp epoch epochms epochtime
+    measurementtime readingtime sampletime devicetime time date createdat lastupdated updatedat lastseen sentat
+    publishedat receivedat utc ds
+""")
+NAME = _ranks("""
+    channel metric metricname measurement measure measurename parameter variable field quantity signal tag tagname
+    property attribute sensortype name type key
+""")
+VALUE = _ranks("value val reading metricvalue measurevalue")
+
+_ID_WORDS = frozenset({"id", "uuid", "guid", "eui", "key"})
+_TIME_WORDS = frozenset({"timestamp", "ts", "at", "date", "datetime", "epoch"})
+_NOT_A_SOURCE = frozenset(
+    {"message", "msg", "event", "reading", "record", "row", "request", "trace", "span", "correlation", "session"}
+    | {"batch", "packet", "frame", "gateway", "tenant", "schema", "transaction", "sequence", "seq", "api"}
+)
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
+
+
+def words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def plain(name: str) -> str:
+    """`deviceId`, `DEVICE_ID` and `device.id` are all `deviceid`."""
+    return "".join(words(name))
+
+
+def _rank(path: str, usual: dict[str, int]) -> tuple[int, int, str] | None:
+    parts = path.split(".")
+    for length in (2, 1):
+        if (rank := usual.get(plain(".".join(parts[-length:])))) is not None:
+            return max(0, len(parts) - length), rank, path
+    return None
+
+
+def find(paths: Iterable[str], usual: dict[str, int]) -> str | None:
+    """The shallowest of the dotted `paths` that has a `usual` name. Their order plays no part."""
+    found = [rank for path in paths if (rank := _rank(path, usual))]
+    return min(found)[2] if found else None
+
+
+def find_stream(paths: Sequence[str]) -> tuple[str, ...]:
+    """The fields that surely name a stream. A sensor's name is only unique within its device, so both count."""
+    if stream := find(paths, STREAM):
+        return (stream,)
+    return tuple(filter(None, (find(paths, DEVICE), find(paths, SENSOR))))
+
+
+def find_pair(paths: Sequence[str], name: str | None, value: str | None) -> tuple[str, str] | None:
+    """The fields of a name and value pair, taking those given where they are."""
+    name, value = name or find(paths, NAME), value or find(paths, VALUE)
+    return (name, value) if name and value and name in paths and value in paths else None
+
+
+def is_id(path: str) -> bool:
+    return not _ID_WORDS.isdisjoint(words(path)[-1:]) or any(_rank(path, usual) for usual in (STREAM, DEVICE, SENSOR))
+
+
+def may_name_source(path: str) -> bool:
+    """True of `turbine_id`, but not of `message_id`."""
+    return is_id(path) and _NOT_A_SOURCE.isdisjoint(words(path))
+
+
+def is_time(path: str) -> bool:
+    # A bare `AT` is an air temperature, and `cycle_time` is a measurement.
+    spelled = words(path.rpartition(".")[2])
+    return _rank(path, TIME) is not None or (len(spelled) > 1 and spelled[-1] in _TIME_WORDS)
+
+
+def matches(name: str, patterns: Iterable[str]) -> bool:
+    """Whether a pattern names this channel, or an object that holds it."""
+    return any(
+        name == pattern or name.startswith(f"{pattern}.") or fnmatch.fnmatchcase(name, pattern) for pattern in patterns
+    )
+
+
+def is_wanted(channel: str, settings: InputSettings) -> bool:
+    """Whether `input.channels` and `input.exclude` let this channel through."""
+    return (not settings.channels or matches(channel, settings.channels)) and not matches(channel, settings.exclude)
+
+
+def is_measurement(path: str, settings: InputSettings) -> bool:
+    """Ids and times are not, unless `input.channels` spells them out."""
+    return path in settings.channels or not (is_id(path) or is_time(path))

@@ -2,10 +2,11 @@
 
 import asyncio
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.errors import NoError, TopicAlreadyExistsError, for_code
+from aiokafka.protocol.metadata import MetadataRequest
 
 from streamer.errors import StreamerError
 
@@ -13,12 +14,12 @@ _BROKERS_DEFAULT = -1
 _APPEARS_WITHIN = 15
 
 
-async def partition_counts(admin: AIOKafkaAdminClient) -> dict[str, int]:
-    """Every topic that this user may see. Asking for one by name could create it."""
-    topics = await admin.describe_topics()
-    return {
-        topic["topic"]: len(topic["partitions"]) for topic in topics if topic["partitions"] and not topic["is_internal"]
-    }
+async def partition_counts(admin: AIOKafkaAdminClient, names: Collection[str] | None = None) -> dict[str, int]:
+    """Those of `names` that exist and that this user may see; without `names`, all such topics."""
+    # `describe_topics` would let the broker create the topics that it names.
+    request = MetadataRequest(None if names is None else list(names), allow_auto_topic_creation=False)
+    topics = (await admin._send_request(request)).topics
+    return {name: len(partitions) for _, name, internal, partitions in topics if partitions and not internal}
 
 
 def explain_missing_input(topic: str, existing: Iterable[str]) -> str:
@@ -32,13 +33,13 @@ def explain_missing_input(topic: str, existing: Iterable[str]) -> str:
 
 async def ensure_topics(admin: AIOKafkaAdminClient, wanted: Mapping[str, int]) -> dict[str, int]:
     """Create those of the `wanted` topics that are missing, with that many partitions. Returns how many each has."""
-    existing = await partition_counts(admin)
+    existing = await partition_counts(admin, wanted)
     if missing := {topic: partitions for topic, partitions in wanted.items() if topic not in existing}:
         await create_topics(admin, missing)
     async with asyncio.timeout(_APPEARS_WITHIN):
         while not existing.keys() >= wanted.keys():
             await asyncio.sleep(0.05)
-            existing = await partition_counts(admin)
+            existing = await partition_counts(admin, wanted)
     return {topic: existing[topic] for topic in wanted}
 
 

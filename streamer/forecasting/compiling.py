@@ -1,0 +1,38 @@
+"""How the per-reading loops are compiled."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import xxhash
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# NaN means "missing" throughout, so the fast-math flags that assume it away stay off. Kernels allocate nothing,
+# which lets them do without reference counts.
+_OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "_nrt": False}
+
+# numba notices a change only in a kernel's own file, not in what it calls: key the cache by all of them.
+_SOURCES = xxhash.xxh64_hexdigest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+_CACHE = Path(numba.config.CACHE_DIR or os.path.expanduser("~/.cache/streamer/kernels"), _SOURCES)  # noqa: PTH111
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop that Python calls, and cache it on disk."""
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
+    try:
+        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    finally:
+        numba.config.CACHE_DIR = usual
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only kernels call."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+@inner
+def clip(value: float, limit: float) -> float:
+    return max(-limit, min(limit, value))

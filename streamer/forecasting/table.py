@@ -1,0 +1,127 @@
+"""The state of every stream in an engine, in arrays that grow and shrink with them."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from streamer.forecasting.admission import Tables, forget
+from streamer.forecasting.columns import Ints, Readings
+from streamer.forecasting.compiling import kernel
+from streamer.forecasting.state import COUNTS, LABEL_BYTES, NONE, PARTITION, SERIES, STREAM, Record
+
+_LARGEST_SPARE = 4096  # series
+
+
+@functools.lru_cache(65536)
+def channel_key(name: str) -> int:
+    return xxhash.xxh3_64_intdigest(name.encode(errors="replace"))
+
+
+def channel_labels(names: Sequence[str]) -> NDArray[np.uint8]:
+    labels = np.array([name.encode(errors="replace") for name in names], f"S{LABEL_BYTES}")
+    return labels.view(np.uint8).reshape(len(names), LABEL_BYTES)
+
+
+class Table:
+    """Arrays are resized in place, which moves pages instead of copying them. Keep no view of one across a call."""
+
+    def __init__(self) -> None:
+        self.slots: dict[str, int] = {}
+        self.names: list[str] = []
+        self.streams = np.zeros(0, STREAM)
+        self.series = np.zeros(0, SERIES)
+        self.recurrent = np.zeros((0, 0), np.float32)
+        """(series, width) As wide as the widest model's state so far."""
+        self.partition = np.zeros(1, PARTITION)
+        self.counts = np.zeros(1, COUNTS)
+        self.arrays = Tables(self.streams, self.series, self.partition, self.counts)
+        self._free: list[int] = []
+
+    @property
+    def used(self) -> int:
+        """Series slots in use, or awaiting `compact`."""
+        return int(self.counts["slots_used"][0])
+
+    def locate(self, readings: Readings) -> Ints:
+        """Each reading's stream slot. New streams get an empty one."""
+        if len(readings.streams) <= len(readings):
+            names, codes = readings.streams, readings.stream
+        else:
+            used, codes = np.unique(readings.stream, return_inverse=True)
+            names = [readings.streams[code] for code in used.tolist()]
+        slots = np.fromiter(map(self.slots.get, names, itertools.repeat(NONE)), np.int64, len(names))
+        if (new := slots[codes] == NONE).any():
+            for code in np.unique(codes[new]).tolist():
+                slots[code] = self.slot_for(names[code])
+        return slots[codes]
+
+    def slot_for(self, name: str) -> int:
+        if name not in self.slots:
+            if not self._free:
+                size = len(self.streams)
+                self.streams.resize(size + size // 8 + 16, refcheck=False)
+                self.names += [""] * (len(self.streams) - size)
+                self._free = list(range(len(self.streams) - 1, size - 1, -1))
+            self.slots[name] = self._free.pop()
+            self.names[self.slots[name]] = name
+        return self.slots[name]
+
+    def reserve(self, series: int) -> None:
+        """Make room for this many new series."""
+        if (needed := self.used + series) > len(self.series):
+            self._resize(needed + min(needed // 16 + 16, _LARGEST_SPARE))
+
+    def widen(self, width: int) -> None:
+        if width > self.recurrent.shape[1]:
+            self.recurrent = np.pad(self.recurrent, ((0, 0), (0, width - self.recurrent.shape[1]))).copy()
+
+    def remove(self, slots: Ints) -> list[str]:
+        """Drop the streams in these distinct slots, and return their names."""
+        _empty_streams(self.arrays, slots)
+        self.counts["changed"] -= self.streams["changed"][slots].sum()
+        self.streams[slots] = 0
+        names = [self.names[slot] for slot in slots.tolist()]
+        for name in names:
+            self.names[self.slots.pop(name)] = ""
+        self._free += slots.tolist()
+        return names
+
+    def compact(self) -> None:
+        """Move the last series into the slots of dropped ones, and give the memory back."""
+        live = int(self.counts["series"][0])
+        if live == self.used:
+            return
+        alive = self.series["stream"][: self.used] != NONE
+        holes, movers = np.flatnonzero(~alive[:live]), live + np.flatnonzero(alive[live:])
+        rows = self.series.view(np.uint8).reshape(len(self.series), -1)
+        rows[holes], self.recurrent[holes] = rows[movers], self.recurrent[movers]
+        del rows
+        destination = np.arange(self.used)
+        destination[movers] = holes
+        _relink(self.arrays, np.unique(self.series["stream"][holes]).astype(np.int64), destination)
+        self.counts["slots_used"] = live
+        self._resize(live)
+
+    def _resize(self, size: int) -> None:
+        self.series.resize(size, refcheck=False)
+        self.recurrent.resize((size, self.recurrent.shape[1]), refcheck=False)
+
+
+@kernel
+def _empty_streams(tables: Tables, slots: Ints) -> None:
+    for slot in slots:
+        forget(tables.streams[slot], tables)
+
+
+@kernel
+def _relink(tables: Tables, slots: Ints, destination: Ints) -> None:
+    for slot in slots:
+        stream: Record = tables.streams[slot]
+        at = stream.first_series = destination[stream.first_series]
+        for _ in range(stream.series):
+            tables.series[at].next = destination[tables.series[at].next]
+            at = tables.series[at].next

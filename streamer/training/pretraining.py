@@ -1,0 +1,36 @@
+"""Makes the starter model."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from streamer.forecasting.admission import NEVER
+from streamer.forecasting.model import Model
+from streamer.forecasting.network import Network
+from streamer.settings import Settings
+from streamer.settings.learning import MAX_HORIZON, ForecastSettings
+from streamer.training.descent import Descent
+from streamer.training.objective import Span
+from streamer.training.synthetic import synthetic_fleet
+from streamer.training.tape import record
+
+_FLEET_VALUES = 1_500_000
+_STEPS_A_FLEET = 1000
+
+
+def pretrain(fleets: int, seed: int, device: str, report: Callable[[int, float], None]) -> Model:
+    """Train on one new synthetic fleet after another. `report` gets each fleet's number and mean loss."""
+    settings = Settings(forecast=ForecastSettings(horizon=MAX_HORIZON))
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    untrained = Model(Network(settings.network))
+    network = Network(settings.network).to(device)
+    descent = Descent(network, fleets * _STEPS_A_FLEET, rate=0.004, weight_decay=0.01)
+    always = Span(-NEVER, NEVER)
+    for fleet in range(fleets):
+        tape = record(synthetic_fleet(rng, _FLEET_VALUES), untrained, settings).to(device)
+        rows = always.rows(tape)
+        losses = [descent.step(tape, always, rows)[0] for _ in range(_STEPS_A_FLEET)]
+        report(fleet + 1, float(torch.stack(losses).mean()))
+    return Model(network)

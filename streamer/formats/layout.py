@@ -33,12 +33,7 @@ def lay_out(paths: tuple[str, ...], prefix: str, settings: Settings) -> Layout:
         )
     check_name(max(paths, key=len, default=""))
 
-    stream = tuple(path for path in given.stream if path in paths) if given.stream else vocabulary.find_stream(paths)
-    pair = vocabulary.find_pair([path for path in paths if path not in stream], given.name, given.value)
-    if not pair and not given.stream and len(stream) == 2 and not vocabulary.plain(stream[1]).endswith("id"):
-        # In {"device": "a", "sensor": "humidity", "value": 40} the sensor is the channel.
-        pair = vocabulary.find_pair(paths, stream[1], given.value)
-        stream = stream[:1] if pair else stream
+    stream, pair = vocabulary.find_stream_and_pair(paths, given.stream, given.name, given.value)
     time = _find_time(paths, given.time)
 
     taken = {*stream, *time, *(pair or ())}

@@ -29,14 +29,19 @@ def parse_json(text: bytes) -> Any:
     except (ValueError, msgspec.DecodeError):
         pass
     try:
-        # Python's and many firmwares' encoders write NaN and Infinity, which JSON lacks.
-        mended = _STRING_OR_NON_FINITE.sub(lambda match: match[1] or b"null", text)
-        return _decode_json(mended.removeprefix(b"\xef\xbb\xbf").rstrip(b"\0"))
+        return _decode_json(mend_json(text).removeprefix(b"\xef\xbb\xbf").rstrip(b"\0"))
     except (ValueError, msgspec.DecodeError) as error:
         cause = "it is not UTF-8" if isinstance(error, UnicodeError) else str(error).removeprefix("JSON is malformed: ")
         raise Refused(
             "unreadable", f"The message is not JSON: {cause}. Mend the sender, or set input.format."
         ) from None
+
+
+def mend_json(text: bytes) -> bytes:
+    """Python's and many firmwares' encoders write NaN and Infinity, which JSON lacks. They become null."""
+    if not any(word in text for word in (b"NaN", b"nan", b"Infinity", b"inf")):
+        return text
+    return _STRING_OR_NON_FINITE.sub(lambda match: match[1] or b"null", text)
 
 
 def parse_influx(body: bytes) -> list[dict[str, Any] | Refused]:

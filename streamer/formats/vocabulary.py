@@ -68,10 +68,19 @@ def find_stream(paths: Sequence[str]) -> tuple[str, ...]:
     return tuple(filter(None, (find(paths, DEVICE), find(paths, SENSOR))))
 
 
-def find_pair(paths: Sequence[str], name: str | None, value: str | None) -> tuple[str, str] | None:
-    """The fields of a name and value pair, taking those given where they are."""
-    name, value = name or find(paths, NAME), value or find(paths, VALUE)
-    return (name, value) if name and value and name in paths and value in paths else None
+def find_stream_and_pair(
+    paths: Sequence[str], stream: Sequence[str], name: str | None, value: str | None
+) -> tuple[tuple[str, ...], tuple[str, str] | None]:
+    """The fields that name the stream, and those of a name and value pair. Any that are given are kept."""
+    found = tuple(path for path in stream if path in paths) if stream else find_stream([p for p in paths if p != name])
+    rest = [path for path in paths if path not in found]
+    name, value = name or find(rest, NAME), value or find(rest, VALUE)
+    if value not in rest:
+        return found, None
+    if not name and not stream and len(found) == 2 and not plain(found[1]).endswith("id"):
+        # In {"device": "a", "sensor": "humidity", "value": 40} the sensor is the channel.
+        return found[:1], (found[1], value)
+    return found, (name, value) if name in rest else None
 
 
 def is_id(path: str) -> bool:

@@ -1,0 +1,178 @@
+"""Which of a file's columns hold the time, the stream and the channels."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from streamer.errors import StreamerError
+from streamer.formats import vocabulary
+from streamer.formats.files.dates import looks_like_dates
+from streamer.formats.files.sheet import Sheet, listed
+from streamer.formats.files.times import CALENDAR_PARTS
+from streamer.settings.inputs import InputSettings
+
+_ROW_NUMBERS = frozenset({"no", "nr", "row", "index", "idx", "record", "unnamed0", "column1", "scan", "sample", ""})
+_MOST_CANDIDATES = 12
+
+
+@dataclass(frozen=True, slots=True)
+class Roles:
+    stream: list[str]
+    values: list[str]
+    name: str | None
+    """In a long file, the column that names the channel of the one column of `values`."""
+
+
+def find_time_columns(sheet: Sheet, settings: InputSettings) -> list[str]:
+    if given := settings.files.time or [name for name in [settings.time] if name in sheet.columns]:
+        return [sheet.column_named(name, "--time-column") for name in given if name]
+    by_name = {vocabulary.plain(name.partition("(")[0].partition("[")[0]): name for name in reversed(sheet.columns)}
+    filled = [name for name in sheet.columns if sheet.frame[name].null_count() < len(sheet.frame)]
+    dated = [name for name in filled if looks_like_dates(sheet.frame[name])]
+    named = by_name.get(vocabulary.find(by_name, vocabulary.TIME) or "?") or vocabulary.find(filled, vocabulary.TIME)
+    if named and named not in dated and _is_time_of_day(sheet.frame[named]):
+        named = None
+    parts = [by_name[part] for part in CALENDAR_PARTS if part in by_name]
+    if day := named or vocabulary.find(dated, vocabulary.TIME) or next(iter(dated), None):
+        if day not in dated and dated and vocabulary.plain(day) == "time":
+            day = dated[0]
+        days = [day]
+    elif "year" in by_name:
+        days = parts
+    elif times := [name for name in filled if vocabulary.is_time(name)]:
+        days = times[:1]
+    else:
+        raise StreamerError(f"No column holds a date and time: {listed(sheet.columns)}. Name it with --time-column.")
+    if _has_time_of_day(sheet.frame[days[0]]) or "hour" in map(vocabulary.plain, days):
+        return days
+    clocks = [name for name in filled if _is_time_of_day(sheet.frame[name])]
+    hours = [name for name in parts if vocabulary.plain(name) in CALENDAR_PARTS[3:]] if days[0] in dated else []
+    return days + (clocks[:1] or hours)
+
+
+def _is_time_of_day(cells: pl.Series) -> bool:
+    return _most_match(cells, r"^\s*\d{1,2}:\d\d")
+
+
+def _has_time_of_day(cells: pl.Series) -> bool:
+    return cells.dtype == pl.Datetime or _most_match(cells, r"\d:\d\d|^\d{9}")
+
+
+def _most_match(cells: pl.Series, pattern: str) -> bool:
+    return cells.dtype == pl.String and 2 * (some := cells.drop_nulls().head(50)).str.contains(pattern).sum() > len(
+        some
+    )
+
+
+def find_roles(sheet: Sheet, time: list[str], clock: pl.Series, numeric: list[str], settings: InputSettings) -> Roles:
+    """`clock` is each row's time, and `numeric` the columns that hold numbers."""
+    files = settings.files
+    others = [name for name in sheet.columns if name not in time and sheet.frame[name].null_count() < len(clock)]
+    stream = [sheet.column_named(name, "--stream-column") for name in files.stream]
+    if not stream and settings.stream and all(name in others for name in settings.stream):
+        stream = list(settings.stream)
+    is_settled = bool(stream or files.stream_name)
+    name = files.name and sheet.column_named(files.name, "--name-column")
+    value = files.value and sheet.column_named(files.value, "--value-column")
+    others = [column for column in others if column != name]
+    found, pair = vocabulary.find_stream_and_pair([*others, *filter(None, [name])], stream, name, value)
+    stream = list(found) if stream or not is_settled else []
+    if (name or value) and not pair:
+        raise StreamerError("A long file needs both its columns named. Give --name-column and --value-column.")
+
+    measured = [column for column in numeric if column not in stream and _is_measurement(sheet, column, settings)]
+    if pair and not (name or value) and not _is_long(sheet, pair, measured, clock, stream):
+        pair = None
+    if not is_settled:
+        key = [*stream, pair[0]] if pair else stream
+        spare = [column for column in others if column not in key and not (pair and column in pair)]
+        stream += _columns_that_part_streams(sheet, clock, key, spare, measured)
+        stream = stream or _sole_id(sheet, spare)
+    if pair:
+        if pair[1] not in numeric:
+            raise StreamerError(f"The column {listed(pair[1:])} holds no numbers. Name another with --value-column.")
+        return Roles(stream, [pair[1]], pair[0])
+    return Roles(stream, _wanted([column for column in measured if column not in stream], settings), None)
+
+
+def _wanted(measured: list[str], settings: InputSettings) -> list[str]:
+    values = [column for column in measured if vocabulary.is_wanted(column, settings)]
+    absent = [name for name in settings.channels if not any(vocabulary.matches(value, [name]) for value in measured)]
+    if absent and not values:
+        raise StreamerError(f"--channels names {listed(absent)}, but the columns of numbers are {listed(measured)}.")
+    if not values:
+        raise StreamerError("No column is left that holds numbers. Check --exclude, --separator and --decimal.")
+    return values
+
+
+def _is_measurement(sheet: Sheet, column: str, settings: InputSettings) -> bool:
+    if column in settings.channels:
+        return True
+    name, cells = vocabulary.plain(column), sheet.frame[column]
+    if name in _ROW_NUMBERS:
+        counts = cells.cast(pl.Float64, strict=False)
+        if column == "row" or (counts.n_unique() == len(counts) and (counts == counts.round()).all(ignore_nulls=False)):
+            return False
+    return (
+        name not in CALENDAR_PARTS and cells.null_count() < len(cells) and vocabulary.is_measurement(column, settings)
+    )
+
+
+def _is_long(sheet: Sheet, pair: tuple[str, str], measured: list[str], clock: pl.Series, stream: list[str]) -> bool:
+    """A wide file may have columns called `type` and `value` among others."""
+    if pair[1] not in measured:
+        return False
+    return measured == [pair[1]] or _repeats(sheet, clock, [*stream, pair[0]]) < _repeats(sheet, clock, stream) / 2
+
+
+def _repeats(sheet: Sheet, clock: pl.Series, key: list[str]) -> int:
+    """How many rows have the time and the `key` of another."""
+    rows = pl.DataFrame([clock.alias(""), *(sheet.frame[column] for column in key)])
+    return len(clock) - rows.hash_rows().n_unique()
+
+
+def _columns_that_part_streams(
+    sheet: Sheet, clock: pl.Series, key: list[str], spare: list[str], measured: list[str]
+) -> list[str]:
+    """Where many rows share a time, the labels that tell them apart. Without those, streams would be merged."""
+    if not spare or (repeats := _repeats(sheet, clock, key)) <= len(clock) / 10:
+        return []
+    labels = [
+        column
+        for column in spare
+        if column not in measured
+        and not vocabulary.is_time(column)
+        and 1 < sheet.frame[column].n_unique() <= len(clock) / 2
+    ][:_MOST_CANDIDATES]
+    chosen: list[str] = []
+    left = repeats
+    while labels and left > repeats / 10:
+        after = {column: _repeats(sheet, clock, [*key, *chosen, column]) for column in labels}
+        best = min(labels, key=lambda column: (after[column], not vocabulary.is_id(column)))
+        if after[best] > 0.9 * left:
+            break
+        chosen.append(best)
+        labels.remove(best)
+        left = after[best]
+    if left <= repeats / 10:
+        return sorted(chosen, key=sheet.columns.index)
+
+    # A column of whole numbers that does it may number the machines, or the samples within a second.
+    at_once = len(clock) / (len(clock) - repeats)
+    for column in [column for column in spare if column in measured]:
+        if sheet.frame[column].n_unique() <= 2 * at_once and _repeats(sheet, clock, [*key, column]) <= repeats / 10:
+            chosen = [column]
+    if chosen:
+        raise StreamerError(
+            f"Many rows share a time, and {listed(chosen)} may tell their streams apart. "
+            "Name the stream's columns with --stream-column, or take all as one with --stream-name."
+        )
+    sheet.notes.append(f"{repeats:,} rows have the stream and time of another.")
+    return []
+
+
+def _sole_id(sheet: Sheet, spare: list[str]) -> list[str]:
+    """The most varied of the columns like `turbine_id`, unless it numbers the rows."""
+    sizes = {column: sheet.frame[column].n_unique() for column in spare if vocabulary.may_name_source(column)}
+    ids = [column for column, size in sizes.items() if size <= max(1, len(sheet.frame) / 2)]
+    return [max(reversed(ids), key=lambda column: sizes[column])] if ids else []

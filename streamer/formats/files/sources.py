@@ -1,0 +1,109 @@
+"""CSV, JSON Lines, Parquet and data frames, each to a sheet of cells."""
+
+import codecs
+import gzip
+import io
+import zlib
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from streamer.errors import StreamerError
+from streamer.formats.files.delimited import read_delimited
+from streamer.formats.files.sheet import Sheet, distinct_names
+from streamer.formats.syntax import mend_json
+from streamer.settings.inputs import FileSettings
+
+
+def open_sheet(source: Any, settings: FileSettings) -> Sheet:
+    if isinstance(source, str | Path):
+        sheet = _from_bytes(Path(source).read_bytes(), settings)
+    elif isinstance(source, pl.DataFrame | pl.LazyFrame):
+        sheet = _from_frame(source.lazy().collect())
+    elif is_pandas(source):
+        sheet = _from_frame(_from_pandas(source))
+    else:
+        raise TypeError(f"Give a path, or a polars or pandas data frame, not {type(source).__name__}.")
+    if sheet.frame.is_empty():
+        raise StreamerError("It has no rows of readings. Check that it is the right one.")
+    return sheet
+
+
+def is_pandas(source: Any) -> bool:
+    return hasattr(source, "iloc") and hasattr(source, "columns")
+
+
+def _from_bytes(data: bytes, settings: FileSettings) -> Sheet:
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = gzip.decompress(data)
+        except zlib.error as error:
+            raise OSError(error) from None
+    if data.startswith(b"PAR1"):
+        return _from_frame(pl.read_parquet(io.BytesIO(data)))
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise StreamerError("It is a workbook or a zip archive. Save it as CSV, or unpack it.")
+    data = _as_utf8(data, settings.encoding)
+    start = data[:4096].lstrip()
+    if start.startswith(b"{") or start.translate(None, b" \t\r\n").startswith(b"[{"):
+        read = pl.read_ndjson if start.startswith(b"{") else pl.read_json
+        try:
+            return _from_frame(read(io.BytesIO(mend_json(data)), infer_schema_length=None))
+        except pl.exceptions.PolarsError as error:
+            raise StreamerError(f"It is not one JSON object a line, or a list of them ({error}). Mend it.") from None
+    return read_delimited(data, settings.separator)
+
+
+def _as_utf8(data: bytes, encoding: str | None) -> bytes:
+    encoding = encoding or ("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None)
+    try:
+        if encoding or not data.isascii():
+            data = data.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
+    except UnicodeError:
+        if encoding:
+            raise StreamerError(f"It is not {encoding} text. Name its encoding with --encoding.") from None
+        return _as_utf8(data, "cp1252")  # What spreadsheets and loggers write where they do not write UTF-8.
+    if b"\0" in data[:256]:
+        raise StreamerError("It is not CSV, JSON Lines or Parquet. If it is text, name its encoding with --encoding.")
+    return data
+
+
+def _from_frame(frame: pl.DataFrame) -> Sheet:
+    """Nested objects become columns with dotted names, as they do in messages."""
+    columns = [leaf for column in frame for leaf in _leaves(column)]
+    names = distinct_names([column.name for column in columns])
+    return Sheet.of(pl.DataFrame(dict(zip(names, columns, strict=True))))
+
+
+def _leaves(column: pl.Series) -> list[pl.Series]:
+    if column.dtype == pl.Struct:
+        return [leaf for part in column.struct.unnest() for leaf in _leaves(part.alias(f"{column.name}.{part.name}"))]
+    if isinstance(column.dtype, pl.List | pl.Array):
+        width = column.cast(pl.List(column.dtype.inner)).list.len().max() or 0
+        if not column.dtype.inner.is_numeric() or not isinstance(width, int) or width > 256:
+            return [pl.repeat(None, len(column), eager=True).alias(column.name)]
+        items = column.cast(pl.List(pl.Float64)).list
+        return [items.get(place, null_on_oob=True).alias(f"{column.name}.{place}") for place in range(width)]
+    return [column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum, pl.Time) else column]
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
+    """Column by column, since `pl.from_pandas` needs pyarrow."""
+    if frame.index.dtype.kind == "M" or any(frame.index.names):
+        frame = frame.reset_index()
+    columns = {}
+    for name, (_, cells) in zip(distinct_names(list(map(str, frame.columns))), frame.items(), strict=True):
+        if cells.dtype.kind == "M":
+            zone = "UTC" if cells.dt.tz else None
+            instants = cells.dt.tz_convert(None) if zone else cells
+            columns[name] = pl.Series(instants.to_numpy("datetime64[ms]")).dt.replace_time_zone(zone)
+        elif cells.dtype.kind in "iufb":
+            columns[name] = pl.Series(
+                cells.to_numpy(float, na_value=float("nan")) if cells.hasnans else cells.to_numpy()
+            )
+        else:
+            text = cells.astype(str).to_numpy(object)
+            text[cells.isna().to_numpy()] = None
+            columns[name] = pl.Series(text.tolist(), dtype=pl.String)
+    return pl.DataFrame(columns)

@@ -48,7 +48,7 @@ class TrainingSettings(Section):
     """The longest that fitting may take in one round."""
     values: int = Field(400_000, ge=1000)
     """The most values (one channel of one reading) that a round holds in memory."""
-    streams: int = Field(200, ge=1)
+    streams: int = Field(500, ge=1)
     """The most streams that a round samples."""
     steps: int = Field(400, ge=1)
     """The most gradient steps in a round."""

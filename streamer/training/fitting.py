@@ -1,0 +1,101 @@
+"""Fine-tunes a network on a fleet's own history."""
+
+import copy
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+import torch
+
+from streamer.forecasting.model import Model
+from streamer.forecasting.network import Network
+from streamer.settings.learning import NetworkSettings, TrainingSettings
+from streamer.training.descent import Descent
+from streamer.training.objective import Span, errors, mean_over_steps
+from streamer.training.tape import Tape
+
+Progress = Callable[[int, int], None]
+
+_SEARCHED_RATES = (0.003, 0.001, 0.01)
+_CHECKS = 8
+_PATIENCE = 3
+_SHRINKAGES = (0.5, 0.75)
+_ROWS_A_STEP = 40  # a short history would otherwise be seen hundreds of times
+
+
+class Point(msgspec.Struct, frozen=True):
+    """A point on the learning curves. Errors are one step ahead, in each series' mean change."""
+
+    step: int
+    training_loss: float
+    validation_loss: float
+    training_mae: float
+    validation_mae: float
+
+
+class Fit(NamedTuple):
+    network: Network
+    loss: float
+    curves: list[Point]
+    learning_rate: float
+
+
+def starting_network(serving: Model, shape: NetworkSettings, channels: list[str]) -> Network:
+    """The serving network if it has this shape. Otherwise new recurrent layers, under the starter's head."""
+    parent = serving if serving.shape == shape else Model.starter()
+    network = Network(shape, len(channels))
+    network.from_memory.weight.data *= 0.1
+    shared = ("from_inputs", "out_") + (("recurrent", "from_memory") if parent.shape == shape else ())
+    weights = {name: tensor for name, tensor in parent.network.state_dict().items() if name.startswith(shared)}
+    weights["channel_bias"] = parent.network.channel_bias[
+        [0, *(parent.channel_index.get(name, 0) for name in channels)]
+    ]
+    network.load_state_dict(weights, strict=False)
+    return network
+
+
+def fit(
+    start: Network, tape: Tape, training: Span, validation: Span, settings: TrainingSettings, progress: Progress
+) -> Fit:
+    """The network that does best on `validation`, over learning rates, stopping points and shrinkage toward `start`."""
+    start, tape = start.to(settings.device), tape.to(settings.device)
+    rates = _SEARCHED_RATES if settings.learning_rate == "search" else (settings.learning_rate,)
+    rows = training.rows(tape)
+    between_checks = max(1, min(settings.steps, max(80, len(rows) // _ROWS_A_STEP)) // _CHECKS)
+
+    def validate(network: Network) -> tuple[float, float]:
+        found = errors(network, tape, validation)
+        return float(mean_over_steps(found.loss).mean()), float(found.absolute[:, 0].mean())
+
+    def descend(attempt: int, rate: float) -> Fit:
+        deadline = time.monotonic() + settings.budget / len(rates)
+        network = copy.deepcopy(start)
+        descent = Descent(network, _CHECKS * between_checks, rate, settings.weight_decay, settings.dropout)
+        best, stale = Fit(start, untrained, [], rate), 0
+        for check in range(1, _CHECKS + 1):
+            seen = []
+            while len(seen) < between_checks and (not seen or time.monotonic() < deadline):
+                seen.append(torch.stack(descent.step(tape, training, rows)))
+            (trained_loss, trained_mae), (loss, mae) = torch.stack(seen).mean(0).tolist(), validate(network)
+            best.curves.append(Point((check - 1) * between_checks + len(seen), trained_loss, loss, trained_mae, mae))
+            if loss < best.loss:
+                best = best._replace(network=copy.deepcopy(network), loss=loss)
+            stale = 0 if loss <= min(point.validation_loss for point in best.curves) else stale + 1
+            progress(attempt * _CHECKS + check, len(rates) * _CHECKS)
+            if stale == _PATIENCE or time.monotonic() >= deadline:
+                break
+        return best
+
+    untrained = validate(start)[0]
+    best = min((descend(*attempt) for attempt in enumerate(rates)), key=lambda found: found.loss)
+    shrunk = [_between(start, best.network, share) for share in _SHRINKAGES]
+    fits = [best, *(best._replace(network=network, loss=validate(network)[0]) for network in shrunk)]
+    progress(len(rates) * _CHECKS, len(rates) * _CHECKS)
+    return min(fits, key=lambda found: found.loss)
+
+
+def _between(start: Network, end: Network, share: float) -> Network:
+    blend, ends = copy.deepcopy(start), end.state_dict()
+    blend.load_state_dict({name: tensor.lerp(ends[name], share) for name, tensor in start.state_dict().items()})
+    return blend

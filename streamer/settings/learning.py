@@ -5,7 +5,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, model_validator
 
-from streamer.settings.section import Duration, DurationOrOff, Section
+from streamer.settings.schedule import ScheduleSettings
+from streamer.settings.section import Duration, Section
 
 MAX_HORIZON = 96
 
@@ -41,9 +42,7 @@ class NetworkSettings(Section):
     """Units a layer."""
 
 
-class TrainingSettings(Section):
-    every: DurationOrOff = 900.0
-    """Time between retrains, or `off`."""
+class TrainingSettings(ScheduleSettings):
     budget: Duration = 120.0
     """The longest that fitting may take in one round."""
     values: int = Field(400_000, ge=1000)

@@ -22,7 +22,6 @@ class Sample:
         self._last_ticket = 2**63 - 1
 
     def add(self, readings: Readings) -> None:
-        """Each stream's readings must come oldest first."""
         drawn = readings[self._tickets(readings)[readings.stream] <= self._last_ticket]
         self._parts.append(drawn)
         self._values += len(drawn.value)
@@ -50,7 +49,7 @@ class Sample:
         fitting = np.count_nonzero(np.minimum(sizes[draw], share).cumsum() <= budget)
         if (taken := min(fitting, self._settings.streams)) < len(draw):
             self._last_ticket = tickets[draw[taken - 1]]
-        order = np.argsort(readings.stream, kind="stable")
+        order = np.lexsort((readings.time, readings.stream))
         from_end = np.empty(len(readings), np.int64)
         from_end[order] = sizes.cumsum()[readings.stream[order]] - counts[order].cumsum() + counts[order]
         return (from_end <= share) & (tickets[readings.stream] <= self._last_ticket)

@@ -20,7 +20,7 @@ REASONS = (
     "too_many_series",
 )
 
-_ENGINE_REFUSALS = {
+ENGINE_REFUSALS = {
     Outcome.LATE: (
         "late",
         "The stream already has a newer reading. Send each stream's readings in time order, or check its clock.",
@@ -62,7 +62,7 @@ def engine_refusals(forecasts: Forecasts) -> list[Refusal]:
     refused = np.flatnonzero(forecasts.outcome >= Outcome.LATE)
     columns = (forecasts.readings.offset, forecasts.readings.index, forecasts.outcome)
     rows = zip(*(column[refused].tolist() for column in columns), strict=True)
-    return [Refusal(offset, index, *_ENGINE_REFUSALS[outcome]) for offset, index, outcome in rows]
+    return [Refusal(offset, index, *ENGINE_REFUSALS[outcome]) for offset, index, outcome in rows]
 
 
 def dead_letter(

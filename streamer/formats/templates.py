@@ -6,12 +6,12 @@ for a value.
 
 from collections.abc import Sequence
 
-import numba
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
 from streamer.forecasting.columns import Floats, Ints
+from streamer.forecasting.compiling import kernel
 
 STRING, INTEGER, FLOAT, SKIP_INTEGER = "\x01", "\x02", "\x03", "\x04"
 """Blanks. JSON never holds these bytes unescaped."""
@@ -55,7 +55,7 @@ def _spell(column: object) -> _Bytes:
     return np.frombuffer(orjson.dumps(column, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] + b",", np.uint8)
 
 
-@numba.njit(cache=True)
+@kernel
 def _fill(
     out: _Bytes,
     templates: _Bytes,

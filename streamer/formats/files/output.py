@@ -1,14 +1,16 @@
 """Forecasts as a table: a row for each reading, channel and step."""
 
+import io
 from collections.abc import Iterable
-from typing import IO
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import IO, Any, Self
 
 import numpy as np
 import polars as pl
 
 from streamer.forecasting.columns import Forecasts, Ints, Outcome
 
-CSV_HEADER = b"stream,timestamp,channel,step,target,forecast,lower,upper\n"
+_HEADER = b"stream,timestamp,channel,step,target,forecast,lower,upper\n"
 
 _FORMULA = r"^(\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r])"
 
@@ -25,17 +27,32 @@ def forecast_frame(forecasts: Forecasts) -> pl.DataFrame:
 
 
 class CsvWriter:
-    """Writes the forecasts of one file's readings, a batch at a time."""
+    """Writes the forecasts of one file's readings, each batch in a thread while the next is being made."""
 
     def __init__(self, out: IO[bytes], streams: Iterable[str], channels: Iterable[str]) -> None:
         self._out = out
         self._streams, self._channels = _inert(_strings(streams)), _inert(_strings(channels))
-        out.write(CSV_HEADER)
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[Any] = self._thread.submit(out.write, _HEADER)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.shutdown()
+        self._writing.result()
+        self._out.flush()
 
     def write(self, forecasts: Forecasts) -> None:
+        self._writing.result()
+        self._writing = self._thread.submit(self._write, forecasts)
+
+    def _write(self, forecasts: Forecasts) -> None:
         frame = _rows(forecasts, self._streams, self._channels)[2]
         frame = frame.with_columns(_iso(frame["timestamp"]), _iso(frame["target"]))
-        self._out.write(frame.write_csv(include_header=False).encode())
+        text = io.BytesIO()
+        frame.write_csv(text, include_header=False)
+        self._out.write(text.getbuffer())
 
 
 def _rows(forecasts: Forecasts, streams: pl.Series, channels: pl.Series) -> tuple[Ints, Ints, pl.DataFrame]:

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import os
 import zlib
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from streamer.settings.inputs import FileSettings
 
 
 def open_sheet(source: Any, settings: FileSettings) -> Sheet:
-    if isinstance(source, str | Path):
+    if isinstance(source, str | os.PathLike):
         sheet = _from_bytes(Path(source).read_bytes(), settings)
     elif isinstance(source, pl.DataFrame | pl.LazyFrame):
         sheet = _from_frame(source.lazy().collect())

@@ -18,7 +18,7 @@ def diebold_mariano(differences: Floats, horizon: int = 1, lags: int | None = No
     """One-sided test that the mean of `differences` (a rival's loss less the baseline's, in time order) is negative.
 
     The variance allows for autocorrelation up to `lags` (Bartlett weights; `horizon - 1` by default), and the
-    statistic has Harvey, Leybourne and Newbold's small-sample correction.
+    statistic has Harvey, Leybourne and Newbold's small-sample correction. Differences that never vary are certain.
     """
     n = len(differences)
     if n <= horizon + 1:
@@ -26,8 +26,13 @@ def diebold_mariano(differences: Floats, horizon: int = 1, lags: int | None = No
     lags = min(horizon - 1 if lags is None else lags, n - 1)
     mean = float(differences.mean())
     centred = differences - mean
-    covariances = np.array([centred[lag:] @ centred[: n - lag] for lag in range(lags + 1)]) / n
-    variance = (covariances[0] + 2 * (1 - np.arange(1, lags + 1) / (lags + 1)) @ covariances[1:]) / n
+    distances = np.arange(lags + 1)
+    products = np.array([centred[lag:] @ centred[: n - lag] for lag in distances])
+    products[1:] *= 2 * (1 - distances[1:] / (lags + 1))
+    variance = (products / (n - distances)).sum() / n
+    if variance <= 0:
+        # Unbiased autocovariances can add up to less than nothing, as on a pure cycle. Biased ones cannot.
+        variance = products.sum() / n**2
     if variance <= 0:
         return Significance(math.copysign(math.inf, mean) if mean else 0.0, float(mean >= 0))
     statistic = mean / math.sqrt(variance) * math.sqrt((n + 1 - 2 * horizon + horizon * (horizon - 1) / n) / n)

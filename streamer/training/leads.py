@@ -65,7 +65,9 @@ def fit_leads(network: Network, tape: Tape, training: Span, validation: Span) ->
             truth, weight = later_misses[later_own, knot], later_weights[:, knot].numpy()[later_own]
             shares = np.array([0, 0.5, 1])
             share = shares[(weight @ np.abs(truth[:, None] - np.outer(later_x @ fitted, shares))).argmin()]
-            network.lead_weight.data[index, knot] = torch.from_numpy(share * fitted)
+            # A tape of one step sets every knot, since that step may lie between two.
+            knots = knot if tape.steps[0] == 1 else slice(None)
+            network.lead_weight.data[index, knots] = torch.from_numpy(share * fitted)
 
 
 def _misses(network: Network, tape: Tape, span: Span) -> tuple[Ints, Floats]:

@@ -55,13 +55,17 @@ def train_round(
     settings: Settings,
     start: Mapping[str, bytes] | None = None,
     progress: Progress | None = None,
+    only_step: int | None = None,
 ) -> Round:
-    """`start` has dumped rows of streams from before these readings, so that their features are warm."""
+    """`start` has dumped rows of streams from before these readings, so that their features are warm.
+
+    With `only_step` the candidate learns that step ahead and no other, as a backtest's direct strategy needs.
+    """
     _check_device(settings.training.device)
     readings = Readings.concatenate([readings])
     span = (int(readings.time.min()), int(readings.time.max())) if len(readings) else (None, None)
     report = Report("skipped", "", *span, len(readings.streams), len(readings.value))
-    served = record(readings, serving, settings, start) if len(readings) else None
+    served = record(readings, serving, settings, start, only_step) if len(readings) else None
     spans = _split(served.time.numpy(), serving.trained_until) if served else None
     if not served or not spans:
         reason = f"Too few new readings: it takes {_FEWEST_ROWS} values, and {2 * _FEWEST_MOMENTS} new reading times."
@@ -79,7 +83,7 @@ def train_round(
         leaders = find_leaders(network, tape, training, readings, names)
         if any(leaders.values()):
             del served, tape
-            tape = record(readings, Model(network, leaders), settings, start)
+            tape = record(readings, Model(network, leaders), settings, start, only_step)
             fit_leads(network, tape, training, validation)
         fitted = fit(network, tape, training, validation, settings.training, progress or (lambda done, total: None))
 

@@ -1,7 +1,7 @@
 """What the engine computed for some history, series by series, beside what each series did next."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -40,16 +40,13 @@ class Tape:
     """The row at which this row's series begins."""
     source: Tensor
     """The value of the readings that the row stands for."""
+    steps: tuple[int, ...]
 
     def __len__(self) -> int:
         return len(self.time)
 
-    @property
-    def steps(self) -> tuple[int, ...]:
-        return KNOTS[: self.truth.shape[1]]
-
     def to(self, device: str) -> Self:
-        return type(self)(*(getattr(self, field.name).to(device) for field in fields(self)))
+        return type(self)(*(part.to(device) if isinstance(part, Tensor) else part for part in vars(self).values()))
 
 
 def steps_for(horizon: int) -> tuple[int, ...]:
@@ -57,9 +54,15 @@ def steps_for(horizon: int) -> tuple[int, ...]:
     return KNOTS[: int(np.searchsorted(KNOTS, horizon)) + 1]
 
 
-def record(readings: Readings, model: Model, settings: Settings, start: Mapping[str, bytes] | None = None) -> Tape:
+def record(
+    readings: Readings,
+    model: Model,
+    settings: Settings,
+    start: Mapping[str, bytes] | None = None,
+    only_step: int | None = None,
+) -> Tape:
     """Read forward from `start`, dumped rows of streams from before these readings. `model` names the leaders."""
-    steps = steps_for(settings.forecast.horizon)
+    steps = (only_step,) if only_step else steps_for(settings.forecast.horizon)
     engine = Engine(model, settings.forecast, settings.limits)
     engine.load(list(start or {}), list((start or {}).values()))
     works, sources, parts = [], [], []
@@ -81,6 +84,7 @@ def record(readings: Readings, model: Model, settings: Settings, start: Mapping[
         *(torch.from_numpy(_in_order(list(column), order)) for column in zip(*parts, strict=True)),
         *(torch.from_numpy(np.stack(column, 1)) for column in targets),
         *map(torch.from_numpy, (time, np.flatnonzero(begins)[series], source)),
+        steps,
     )
 
 

@@ -10,6 +10,8 @@ from pydantic import AfterValidator, Field, FilePath, HttpUrl, SecretStr, field_
 from streamer.errors import StreamerError
 from streamer.settings.section import Names, Section
 
+_URL_OPTION = r"db=\d+|socket_(connect_)?timeout=\d+(\.\d+)?"
+
 
 def read_secret(secret: SecretStr | None, file: Path | None) -> str | None:
     """A secret that was given either itself or as a file."""
@@ -139,11 +141,14 @@ class RedisSettings(Login):
         try:
             parts = urlsplit(url.get_secret_value())
             over_tcp = parts.hostname and parts.port != 0 and re.fullmatch(r"/?\d*", parts.path)
-            if (parts.scheme in ("redis", "rediss") and over_tcp) or (parts.scheme == "unix" and parts.path):
-                return url
+            sound = (parts.scheme in ("redis", "rediss") and over_tcp) or (parts.scheme == "unix" and parts.path)
         except ValueError:  # Its text may quote the password.
-            pass
-        raise ValueError("write it as redis://host:6379/0, and put a password with special signs in redis.password")
+            sound = False
+        if not sound:
+            raise ValueError("write it as redis://host:6379/0; a password with special signs goes in redis.password")
+        if not all(re.fullmatch(_URL_OPTION, option) for option in parts.query.split("&") if option):
+            raise ValueError("its only options are db, socket_timeout and socket_connect_timeout, each a number")
+        return url
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import aiokafka.client
@@ -52,26 +52,28 @@ async def connect_admin(kafka: KafkaConnection) -> AsyncIterator[AIOKafkaAdminCl
     options = client_options(kafka)
     admin = AIOKafkaAdminClient(**options, request_timeout_ms=_CONNECT_TIMEOUT * 1000)
     try:
-        try:
+        with suppress(*KAFKA_ERRORS, ValueError):
             await admin.start()
-        except (*KAFKA_ERRORS, ValueError) as error:
-            raise KafkaUnreachable(await _diagnose(kafka, options) or f"Cannot reach Kafka: {error}") from None
+        # aiokafka overlooks a refused bearer token, and takes the empty answer that follows for a cluster.
+        if not admin._client.cluster.brokers():
+            raise KafkaUnreachable(await _diagnose(kafka, options))
         yield admin
     finally:
         await admin.close()
 
 
-async def _diagnose(kafka: KafkaConnection, options: dict[str, Any]) -> str | None:
+async def _diagnose(kafka: KafkaConnection, options: dict[str, Any]) -> str:
     """Connect once more by hand, because aiokafka's bootstrap logs the cause and raises none."""
     host, port, _ = collect_hosts(options["bootstrap_servers"], randomize=False)[0]
     security = {name: value for name, value in options.items() if name != "bootstrap_servers"}
     try:
         async with asyncio.timeout(_CONNECT_TIMEOUT):
             (await create_conn(host, port, **security)).close()
+        cause, remedy = "it names no broker", "It may be starting, or want a login that kafka.sasl does not give."
     except (*KAFKA_ERRORS, ValueError) as error:
         cause = str(error).rstrip(".") or ("no answer" if isinstance(error, TimeoutError) else "connection closed")
-        return f"Cannot reach Kafka at {host}:{port} ({cause}). {_remedy(kafka, error)}"
-    return None
+        remedy = _remedy(kafka, error)
+    return f"Cannot reach Kafka at {host}:{port} ({cause}). {remedy}"
 
 
 def _remedy(kafka: KafkaConnection, error: Exception) -> str:

@@ -75,6 +75,10 @@ class Catalogue:
     revision: bytes
     added: dict[str, Model] = field(default_factory=dict)
 
+    @property
+    def serving_id(self) -> str:
+        return self.serving or Model.starter().id
+
     def serve(self, model_id: str) -> None:
         model_id = "" if model_id == Model.starter().id else model_id
         if model_id != self.serving:
@@ -148,7 +152,7 @@ class Registry:
         """Add a round, and promote its candidate if the verdict says so and still stands. Returns it as stored."""
 
         async def add(catalogue: Catalogue) -> None:
-            serving, stored = catalogue.serving or Model.starter().id, record
+            serving, stored = catalogue.serving_id, record
             if record.verdict == "promoted" and catalogue.index.pinned:
                 stored = _overrule(record, f"{serving} is pinned")
             elif record.verdict == "promoted" and serving != record.against:
@@ -161,7 +165,7 @@ class Registry:
 
         return (await self._change(add)).index.rounds[-1]
 
-    async def promote(self, model_id: str, pin: bool = False) -> None:
+    async def promote(self, model_id: str, pin: bool = False) -> Catalogue:
         """Serve a stored model, whatever its verdict."""
 
         async def serve(catalogue: Catalogue) -> None:
@@ -171,25 +175,25 @@ class Registry:
             catalogue.serve(model_id)
             catalogue.index.pinned |= pin
 
-        await self._change(serve)
+        return await self._change(serve)
 
-    async def roll_back(self) -> str:
-        """Serve the model that served before this one, and return its id."""
+    async def roll_back(self) -> Catalogue:
+        """Serve the model that served before this one."""
 
         async def step_back(catalogue: Catalogue) -> None:
             if not catalogue.index.previous:
                 raise StreamerError("No model served before this one. `streamer models promote` serves any other.")
             await self._step_back(catalogue)
 
-        return (await self._change(step_back)).serving or Model.starter().id
+        return await self._change(step_back)
 
-    async def pin(self, pinned: bool) -> str:
-        """While the serving model is pinned, training never replaces it. Returns its id."""
+    async def pin(self, pinned: bool) -> Catalogue:
+        """While the serving model is pinned, training never replaces it."""
 
         async def mark(catalogue: Catalogue) -> None:
             catalogue.index.pinned = pinned
 
-        return (await self._change(mark)).serving or Model.starter().id
+        return await self._change(mark)
 
     async def _put_back(self, catalogue: Catalogue, running: Model) -> None:
         if (await self._get("serving")) == [None]:
@@ -200,7 +204,7 @@ class Registry:
     async def _replace_damaged(self, catalogue: Catalogue, damaged: str) -> None:
         if catalogue.serving == damaged:
             await self._step_back(catalogue)
-            replacement = catalogue.serving or Model.starter().id
+            replacement = catalogue.serving_id
             log.warning("The stored model is damaged: going back to an earlier one", damaged=damaged, model=replacement)
 
     async def _step_back(self, catalogue: Catalogue) -> None:

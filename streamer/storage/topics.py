@@ -2,6 +2,7 @@
 
 import asyncio
 import difflib
+import re
 from collections.abc import Collection, Iterable, Mapping
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
@@ -9,6 +10,7 @@ from aiokafka.errors import NoError, TopicAlreadyExistsError, for_code
 from aiokafka.protocol.metadata import MetadataRequest
 
 from streamer.errors import StreamerError
+from streamer.settings.serving import KafkaSettings
 
 _BROKERS_DEFAULT = -1
 _APPEARS_WITHIN = 15
@@ -22,13 +24,23 @@ async def partition_counts(admin: AIOKafkaAdminClient, names: Collection[str] | 
     return {name: len(partitions) for _, name, internal, partitions in topics if partitions and not internal}
 
 
+def missing_inputs(kafka: KafkaSettings, existing: Collection[str]) -> list[str]:
+    """A message for each input that is not among the `existing` topics."""
+    if not kafka.input_pattern:
+        return [explain_missing_input(topic, existing) for topic in kafka.input_topic if topic not in existing]
+    if any(re.match(kafka.input_regex, topic) for topic in existing):
+        return []
+    return [f"No topic matches kafka.input_pattern.{_nearest(kafka.input_pattern, existing)}"]
+
+
 def explain_missing_input(topic: str, existing: Iterable[str]) -> str:
-    nearest = difflib.get_close_matches(topic, list(existing), n=3, cutoff=0.3)
-    hint = f"The nearest that do: {', '.join(nearest)}. " if nearest else ""
-    return (
-        f"The input topic {topic} does not exist. {hint}"
-        "Set kafka.input_topic, create the topic, or let this user describe it."
-    )
+    remedy = "Set kafka.input_topic, create the topic, or let this user describe it."
+    return f"The input topic {topic} does not exist.{_nearest(topic, existing)} {remedy}"
+
+
+def _nearest(name: str, existing: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(name, list(existing), n=3, cutoff=0.3)
+    return f" The nearest that exist: {', '.join(nearest)}." if nearest else ""
 
 
 async def ensure_topics(admin: AIOKafkaAdminClient, wanted: Mapping[str, int]) -> dict[str, int]:

@@ -1,0 +1,1 @@
+"""What `streamer check` looks at. Nothing here changes anything on a server."""

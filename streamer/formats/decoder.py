@@ -15,6 +15,7 @@ from streamer.formats.syntax import parse_json
 from streamer.settings import Settings
 
 _WORTHWHILE_RUN = 8
+_LONGEST_RUN = 4096
 _LONGEST_DETOUR = 256
 _LARGEST_EXAMPLE_BYTES = 65_536
 
@@ -64,10 +65,11 @@ class Decoder:
         return batch, refusals, needed
 
     def _parse_run(self, bodies: list[bytes], start: int) -> list[Any]:
-        parsed = self._shape.parse(iter(bodies[start:])) if self._shape else []
+        window = bodies[start : start + _LONGEST_RUN]
+        parsed = self._shape.parse(window) if self._shape else []
         if not parsed and (shape := self._learn(bodies[start])):
             self._shape = shape
-            parsed = shape.parse(iter(bodies[start:]))
+            parsed = shape.parse(window)
         return parsed
 
     def _read_each(self, records: Sequence[Record], batch: Batch, refusals: list[Refusal], needed: set[int]) -> None:

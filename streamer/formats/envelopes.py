@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from streamer.formats.refusals import Refused
 from streamer.formats.scalars import to_name
+from streamer.formats.syntax import parse_json
 
 _SERIES_ESCAPES = str.maketrans({character: f"\\{character}" for character in ",=\\"})
 
@@ -35,6 +37,23 @@ class Envelope:
         if key.count(",") == key.count("=") == len(tags) and "\\" not in key:
             return key
         return _escape(name) + "".join(f",{_escape(tag)}={_escape(tags[tag])}" for tag in sorted(tags))
+
+    def stamp_of(self, document: dict[str, Any]) -> Any:
+        for path in self.time:
+            if (stamp := dig(document, path)) is not None:
+                return stamp
+        return None
+
+    def body_of(self, document: dict[str, Any]) -> Any:
+        body = dig(document, self.body)
+        if body is None and self.body not in document:
+            raise Refused("empty", f"The message has no {self.body}. Check the device's decoder, and input.format.")
+        if self.forwards and isinstance(body, str) and body.lstrip().startswith(("{", "[")):
+            return parse_json(body.encode())
+        return body
+
+    def channel_of(self, document: dict[str, Any]) -> str:
+        return (self.channel and to_name(document.get(self.channel))) or self.bare_name
 
 
 ENVELOPES = {
@@ -84,13 +103,6 @@ def dig(document: Any, path: str) -> Any:
         if not dot:
             break
         document = document.get(head)
-    return None
-
-
-def dig_first(document: dict[str, Any], paths: tuple[str, ...]) -> Any:
-    for path in paths:
-        if (value := dig(document, path)) is not None:
-            return value
     return None
 
 

@@ -2,11 +2,10 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 from streamer.formats import vocabulary
-from streamer.formats.envelopes import dig
 from streamer.formats.record import Record
 from streamer.formats.refusals import Refused, quote
 from streamer.formats.registry import SchemaRegistry
@@ -26,13 +25,13 @@ class Identity:
         self._registry = registry
         self.clock = Clock(settings.input, settings.forecast.timezone)
 
-    def stream(self, record: Record, field: Callable[[str], Any], named: str = "", loose_id: str = "") -> str:
+    def stream(self, record: Record, fields: Mapping[str, Any], named: str = "", loose_id: str = "") -> str:
         """The stream of a reading whose fields call it `named` or, less surely, `loose_id`."""
         if self._sources:
-            name = join_names([self._configured(source, record, field) for source in self._sources])
+            name = join_names([self._configured(source, record, fields) for source in self._sources])
         elif named:
             name = named
-        elif loose_id and not _SERIAL_OR_UUID.fullmatch(loose_id):
+        elif loose_id and _is_own_id(loose_id, fields):
             name = loose_id
         else:
             name = (record.headers and self._usual_header(record)) or self._key(record) or loose_id
@@ -59,7 +58,7 @@ class Identity:
             raise Refused("time", "Neither the message nor its record has a usable time. Send one, or set input.time.")
         return record.timestamp
 
-    def _configured(self, source: str, record: Record, field: Callable[[str], Any]) -> str:
+    def _configured(self, source: str, record: Record, fields: Mapping[str, Any]) -> str:
         if source == "record.key":
             name = self._key(record)
         elif source == "record.topic":
@@ -67,7 +66,7 @@ class Identity:
         elif source.startswith(_HEADER):
             name = to_name(dict(record.headers).get(source.removeprefix(_HEADER)))
         else:
-            name = to_name(field(source))
+            name = to_name(fields.get(source))
         if not name:
             raise Refused("stream", f"The message has no {quote(source)}. Send it, or change input.stream.")
         return name
@@ -91,17 +90,21 @@ class Identity:
         return to_name(key)
 
 
+def _is_own_id(loose_id: str, fields: Mapping[str, Any]) -> bool:
+    """A plain `id` outranks the key, unless it looks like one that is made for each message."""
+    is_plain = any(fields.get(name) == loose_id for name in ("id", "Id", "ID"))
+    return is_plain and not _SERIAL_OR_UUID.fullmatch(loose_id)
+
+
 @functools.lru_cache(256)
 def _stream_headers(names: tuple[str, ...]) -> tuple[str, ...]:
-    # A `host` header names the machine that sent the record, not the sensor.
-    names = tuple(name for name in names if not vocabulary.plain(name).endswith(("host", "hostname", "clientid")))
     topic = vocabulary.find(names, {"mqtttopic": 0})
     return vocabulary.find_stream(names) or ((topic,) if topic else ())
 
 
 def _key_document(key: Any) -> str:
     if isinstance(key, dict) and key.keys() == {"schema", "payload"}:
-        key = dig(key, "payload")
+        key = key["payload"]
     if not isinstance(key, dict):
         return to_name(key)
     parts = [to_name(key[field]) for field in sorted(key)]

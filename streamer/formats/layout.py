@@ -41,6 +41,7 @@ def lay_out(paths: tuple[str, ...], prefix: str, settings: Settings) -> Layout:
     if not pair:
         channels = [path for path in channels if vocabulary.is_wanted(prefix + path, given)]
     loose = [path for path in paths if path not in taken and vocabulary.may_name_source(path)]
+    loose = [path for path in loose if not vocabulary.names_place(path)]
     loose = [path for path in loose if vocabulary.plain(path) == "id"] or loose
     loose_id = loose[0] if len(loose) == 1 and loose[0] not in channels else None
     return Layout(stream, loose_id, time, pair, tuple(sorted(channels)))
@@ -54,7 +55,7 @@ def check_name(name: str) -> str:
 
 def _find_time(paths: tuple[str, ...], given: str | None) -> tuple[str, ...]:
     if given:
-        return (given,) if given in paths else ()
+        return (given,) if given in paths and given != "record.time" else ()
     time = vocabulary.find(paths, vocabulary.TIME)
     if time and vocabulary.plain(time) == "time" and (day := vocabulary.find(paths, {"date": 0})):
         return day, time

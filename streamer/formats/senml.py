@@ -19,10 +19,6 @@ def is_pack(items: list[Any]) -> bool:
     return isinstance(first, dict) and ("bn" in first or ("n" in first and _LABELS.issuperset(first)))
 
 
-def offset_milliseconds(seconds: float) -> int:
-    return round(seconds * 1000) if abs(seconds) < RELATIVE_SECONDS else 0
-
-
 def resolve(pack: list[Any]) -> Iterator[tuple[str, float, dict[str, float]]]:
     """The base name, time in seconds and values of each run of records that share the first two."""
     name, base_time, base_value, base_sum = "", 0.0, 0.0, 0.0

@@ -5,7 +5,7 @@ It takes only messages whose result is beyond doubt the general reader's, and le
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -52,8 +52,8 @@ class Shape:
         self._leaves: dict[str, tuple[attrgetter[Any], Any]] = {}
         self._decode = msgspec.json.Decoder(self._define(keys, "", "")).decode
 
-    def parse(self, bodies: Iterator[bytes]) -> list[Any]:
-        """Bodies up to the first that has another shape, which is consumed too."""
+    def parse(self, bodies: list[bytes]) -> list[Any]:
+        """The bodies before the first that has another shape."""
         parsed: list[Any] = []
         with contextlib.suppress(msgspec.DecodeError, ValueError, TypeError):
             parsed.extend(map(self._decode, bodies))
@@ -76,7 +76,7 @@ class Shape:
 
     def _streams(self, parsed: list[Any], records: Sequence[Record]) -> list[str]:
         if not self._layout.stream:
-            return list(map(self._identity.stream, records, itertools.repeat({}.get)))
+            return list(map(self._identity.stream, records, itertools.repeat({})))
         get, kind = self._leaves[self._layout.stream[0]]
         return list(map(get, parsed) if kind is _NAME else map(str, map(get, parsed)))
 

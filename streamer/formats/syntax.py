@@ -6,7 +6,10 @@ from typing import Any
 import msgspec
 
 from streamer.formats.refusals import Refused, quote
+from streamer.formats.scalars import SWITCHES, is_numeral
 
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_BARE_WORDS = frozenset({*SWITCHES, "nan", "null", "none", "unavailable", "unknown"})
 _decode_json = msgspec.json.Decoder().decode
 _STRING_OR_NON_FINITE = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|-?\b(?:NaN|nan|Infinity|inf)\b', re.DOTALL)
 
@@ -23,13 +26,36 @@ _ESCAPE = re.compile(r'\\([ ,="\\])')
 _BOOLEANS = {"t": True, "T": True, "f": False, "F": False}
 
 
+def syntax_of(body: bytes) -> str:
+    """Which syntax a message that is not empty begins like."""
+    if body[0] in b"{[":
+        return "json"
+    if body[0] == 0:
+        return "confluent"
+    if body.removeprefix(_BYTE_ORDER_MARK).lstrip().startswith((b"{", b"[")):
+        return "json"
+    return "influx" if b"=" in body else "number"
+
+
+def parse_bare_value(body: bytes) -> str:
+    word = body.strip(b' \t\r\n"\0').decode("latin-1").lower()
+    if not is_numeral(word) and word not in _BARE_WORDS:
+        raise _unknown_syntax(body)
+    return word
+
+
+def _unknown_syntax(text: str | bytes) -> Refused:
+    detail = f"{quote(text)} is not JSON, a number or Influx line protocol. Mend the sender, or set input.format."
+    return Refused("unreadable", detail)
+
+
 def parse_json(text: bytes) -> Any:
     try:
         return _decode_json(text)
     except (ValueError, msgspec.DecodeError):
         pass
     try:
-        return _decode_json(mend_json(text).removeprefix(b"\xef\xbb\xbf").rstrip(b"\0"))
+        return _decode_json(mend_json(text).removeprefix(_BYTE_ORDER_MARK).rstrip(b"\0"))
     except (ValueError, msgspec.DecodeError) as error:
         cause = "it is not UTF-8" if isinstance(error, UnicodeError) else str(error).removeprefix("JSON is malformed: ")
         raise Refused(
@@ -57,8 +83,7 @@ def parse_influx(body: bytes) -> list[dict[str, Any] | Refused]:
 def _parse_line(line: str) -> dict[str, Any] | Refused:
     match = _LINE.fullmatch(line)
     if not match:
-        detail = f"{quote(line)} is not JSON, a number or Influx line protocol. Mend the sender, or set input.format."
-        return Refused("unreadable", detail)
+        return _unknown_syntax(line)
     name, tag_text, field_text, time = match.groups()
     tags, fields = _TAG.findall(tag_text), _FIELD.findall(field_text)
     if "\\" in line:

@@ -14,7 +14,7 @@ def _ranks(names: str) -> dict[str, int]:
 STREAM = _ranks("stream streamid streamname seriesid uniqueid")
 DEVICE = _ranks("""
     deviceid devid deveui devicename device entityid machineid assetid equipmentid meterid stationid nodeid thingid
-    thingname vehicleid unitid machine asset station serialnumber serial imei mac macaddress clientid hostname host
+    thingname vehicleid unitid machine asset station serialnumber serial imei mac macaddress
 """)
 SENSOR = _ranks("sensorid sensorname sensor")
 TIME = _ranks("""
@@ -29,12 +29,19 @@ NAME = _ranks("""
 """)
 VALUE = _ranks("value val reading metricvalue measurevalue")
 
-_ID_WORDS = frozenset({"id", "uuid", "guid", "eui", "key"})
+LISTS = _ranks("""
+    readings measurements measures values data samples sensors devices records items metrics events results payload
+    telemetry points observations messages batch rows
+""")
+PLACES = _ranks("site plant location farm zone area room building city line source name label")
+
+_ID_WORDS = frozenset({"id", "uuid", "guid", "eui", "key", "host", "hostname"})
 _TIME_WORDS = frozenset({"timestamp", "ts", "at", "date", "datetime", "epoch"})
-_NOT_A_SOURCE = frozenset(
-    {"message", "msg", "event", "reading", "record", "row", "request", "trace", "span", "correlation", "session"}
-    | {"batch", "packet", "frame", "gateway", "tenant", "schema", "transaction", "sequence", "seq", "api"}
-)
+_NOT_A_SOURCE = _ranks("""
+    message msg event reading record row request trace span correlation session batch packet frame gateway tenant
+    schema transaction sequence seq api customer org organization user group fleet project type model job order lot
+    fault error status
+""")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
 
 
@@ -89,7 +96,12 @@ def is_id(path: str) -> bool:
 
 def may_name_source(path: str) -> bool:
     """True of `turbine_id`, but not of `message_id`."""
-    return is_id(path) and _NOT_A_SOURCE.isdisjoint(words(path))
+    return is_id(path) and _NOT_A_SOURCE.keys().isdisjoint(words(path))
+
+
+def names_place(path: str) -> bool:
+    """True of `room` and `site_id`. A place may hold one stream or many."""
+    return not PLACES.keys().isdisjoint(words(path))
 
 
 def is_time(path: str) -> bool:

@@ -45,7 +45,9 @@ def _read(sheet: Sheet, settings: Settings) -> Table:
     time_columns = find_time_columns(sheet, given)
     sheet, times = read_times(sheet, time_columns, given)
     numbers = read_numbers(sheet, [name for name in sheet.columns if name not in time_columns], given)
-    roles = find_roles(sheet, time_columns, times["clock"], list(numbers), given)
+    roles = find_roles(
+        sheet, time_columns, times["clock"], {name: read.values for name, read in numbers.items()}, given
+    )
     streams, stream = _streams(sheet, roles, given.files.stream_name)
     series = stream.to_frame().with_columns(sheet.frame[roles.name].alias("name") if roles.name else [])
     time = localise(sheet, times, series, settings.forecast.timezone)

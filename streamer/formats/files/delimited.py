@@ -26,8 +26,6 @@ class _Row(NamedTuple):
 
 
 def read_delimited(data: bytes, separator: str | None) -> Sheet:
-    if b"\n" not in data[:65536]:
-        data = data.replace(b"\r", b"\n")
     lines = io.BytesIO(data)
     sample = [line.decode() for _ in range(_SAMPLE_LINES) if (line := lines.readline())]
     separator = separator or _choose_separator(sample)
@@ -118,9 +116,8 @@ def _find_header(rows: list[_Row], width: int) -> _Row | None:
     above = [row for row, data in zip(rows[:start], is_data, strict=False) if not data]
     # A row of units comes after the names and a title before, so neither end is sure to win a tie.
     best = max(above if any(likeness(row)[1] for row in above) else above[::-1], key=likeness, default=None)
-    if best and any(is_data[: rows.index(best)]) and is_data[0]:
-        return None
-    return best
+    is_damaged_data = best and is_data[0] and any(map(_is_value, best.cells))
+    return None if is_damaged_data else best
 
 
 def _is_value(cell: str) -> bool:

@@ -13,6 +13,7 @@ from streamer.settings.inputs import InputSettings
 
 _ROW_NUMBERS = frozenset({"no", "nr", "row", "index", "idx", "record", "unnamed0", "column1", "scan", "sample", ""})
 _MOST_CANDIDATES = 12
+_SAMPLE_ROWS = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,8 +65,10 @@ def _most_match(cells: pl.Series, pattern: str) -> bool:
     )
 
 
-def find_roles(sheet: Sheet, time: list[str], clock: pl.Series, numeric: list[str], settings: InputSettings) -> Roles:
-    """`clock` is each row's time, and `numeric` the columns that hold numbers."""
+def find_roles(
+    sheet: Sheet, time: list[str], clock: pl.Series, numeric: dict[str, pl.Series], settings: InputSettings
+) -> Roles:
+    """`clock` is each row's time, and `numeric` has the values of the columns that hold numbers."""
     files = settings.files
     others = [name for name in sheet.columns if name not in time and sheet.frame[name].null_count() < len(clock)]
     stream = [sheet.column_named(name, "--stream-column") for name in files.stream]
@@ -87,7 +90,11 @@ def find_roles(sheet: Sheet, time: list[str], clock: pl.Series, numeric: list[st
         key = [*stream, pair[0]] if pair else stream
         spare = [column for column in others if column not in key and not (pair and column in pair)]
         stream += _columns_that_part_streams(sheet, clock, key, spare, measured)
-        stream = stream or _sole_id(sheet, spare)
+        stream = stream or _sole_id(sheet, spare, measured)
+        if not stream and not pair:
+            _refuse_hidden_streams(
+                sheet, clock, [column for column in spare if column not in numeric], measured, numeric
+            )
     if pair:
         if pair[1] not in numeric:
             raise StreamerError(f"The column {listed(pair[1:])} holds no numbers. Name another with --value-column.")
@@ -163,16 +170,39 @@ def _columns_that_part_streams(
         if sheet.frame[column].n_unique() <= 2 * at_once and _repeats(sheet, clock, [*key, column]) <= repeats / 10:
             chosen = [column]
     if chosen:
-        raise StreamerError(
-            f"Many rows share a time, and {listed(chosen)} may tell their streams apart. "
-            "Name the stream's columns with --stream-column, or take all as one with --stream-name."
-        )
+        raise _which_stream(chosen)
     sheet.notes.append(f"{repeats:,} rows have the stream and time of another.")
     return []
 
 
-def _sole_id(sheet: Sheet, spare: list[str]) -> list[str]:
-    """The most varied of the columns like `turbine_id`, unless it numbers the rows."""
-    sizes = {column: sheet.frame[column].n_unique() for column in spare if vocabulary.may_name_source(column)}
-    ids = [column for column, size in sizes.items() if size <= max(1, len(sheet.frame) / 2)]
+def _sole_id(sheet: Sheet, spare: list[str], measured: list[str]) -> list[str]:
+    """The most varied of the columns like `turbine_id` or `room`, unless it numbers the rows."""
+    named = [column for column in spare if vocabulary.may_name_source(column) or vocabulary.names_place(column)]
+    sizes = {column: sheet.frame[column].n_unique() for column in named if column not in measured}
+    ids = [name for name, size in sizes.items() if size <= len(sheet.frame) / 2 and not sheet.frame[name].has_nulls()]
     return [max(reversed(ids), key=lambda column: sizes[column])] if ids else []
+
+
+def _refuse_hidden_streams(
+    sheet: Sheet, clock: pl.Series, labels: list[str], measured: list[str], numeric: dict[str, pl.Series]
+) -> None:
+    """Sensors that never report at the same instant show as a label that keeps changing, and the values with it."""
+    if not labels or not measured:
+        return
+    order = clock.arg_sort().head(_SAMPLE_ROWS)
+    for label in labels[:_MOST_CANDIDATES]:
+        names = sheet.frame[label].gather(order)
+        if not 1 < names.n_unique() <= len(names) / 10 or names.ne_missing(names.shift()).sum() < len(names) / 4:
+            continue
+        change = pl.all().diff().abs()
+        values = pl.DataFrame([numeric[column].gather(order) for column in measured[:_MOST_CANDIDATES]])
+        ratios = values.select(change.over(pl.lit(names)).mean() / change.mean()).transpose().to_series()
+        if (ratios.drop_nans() < 0.5).sum() >= len(ratios) / 2:
+            raise _which_stream([label])
+
+
+def _which_stream(columns: list[str]) -> StreamerError:
+    return StreamerError(
+        f"It seems to hold several streams, which {listed(columns)} may tell apart. "
+        "Name the stream's columns with --stream-column, or take all as one with --stream-name."
+    )

@@ -46,11 +46,18 @@ class Sheet:
         cells = self.frame[column]
         text = (cells.fill_nan(None) if cells.dtype.is_float() else cells).cast(pl.String)
         distinct = text.unique()
-        tidy = distinct.str.strip_chars(' \t\xa0"').str.normalize("NFC").str.replace(r"^(-?\d+)\.0$", "${1}")
+        tidy = distinct.str.replace_all("\xa0", " ").str.strip_chars(' \t\0"').str.normalize("NFC")
+        tidy = tidy.str.replace(r"^(-?\d+)\.0$", "${1}")
         if not tidy.equals(distinct):
             text = text.replace_strict(distinct, tidy)
         if tidy.has_nulls() or (tidy == "").any():
             self.refuse(text.fill_null("") == "", text, f"is empty. Fill it in, or choose another column with {flag}.")
+        names = tidy.unique().sort()
+        gist = names.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars_end(". ")
+        if (alike := gist.is_duplicated()).any():
+            self.notes.append(
+                f"Kept apart names in {listed([column])} that look alike: {listed(list(names.filter(alike)))}."
+            )
         return text
 
     def refuse(self, bad: pl.Series, cells: pl.Series, complaint: str) -> NoReturn:

@@ -65,9 +65,9 @@ def _as_utf8(data: bytes, encoding: str | None) -> bytes:
         if encoding:
             raise StreamerError(f"It is not {encoding} text. Name its encoding with --encoding.") from None
         return _as_utf8(data, "cp1252")  # What spreadsheets and loggers write where they do not write UTF-8.
-    if b"\0" in data[:256]:
+    if data.count(b"\0", 0, 256) > len(data[:256]) // 8:
         raise StreamerError("It is not CSV, JSON Lines or Parquet. If it is text, name its encoding with --encoding.")
-    return data
+    return data if b"\n" in data else data.replace(b"\r", b"\n")
 
 
 def _from_frame(frame: pl.DataFrame) -> Sheet:

@@ -9,10 +9,11 @@ from types import SimpleNamespace
 import pytest
 import redis
 import trustme
+from confluent_kafka.admin import AclBinding, AclBindingFilter
 from cryptography.hazmat.primitives import serialization
 
 from testbed.kafka import Kafka
-from testbed.process import free_port
+from testbed.process import free_port, wait_for
 from testbed.topics import Topics
 
 JAAS = "org.apache.kafka.common.security"
@@ -114,3 +115,20 @@ def redis_rights():
     """The commands that the manual tells users to allow."""
     manual = (Path(__file__).parents[2] / "docs" / "connecting.md").read_text()
     return re.search(r"^ACL SETUSER .*? (\+.*)$", manual, re.MULTILINE)[1]
+
+
+@pytest.fixture
+def grant(secure_kafka):
+    """`grant(("TOPIC", "readings", "READ"), ...)`: lets bob do that to what has a name that begins so."""
+
+    def allow(*rights):
+        admin = secure_kafka.topics.admin
+        acls = [
+            AclBinding(kind, prefix, "PREFIXED", "User:bob", "*", action, "ALLOW") for kind, prefix, action in rights
+        ]
+        for creation in admin.create_acls(acls).values():
+            creation.result()
+        everything = AclBindingFilter("ANY", None, "ANY", None, None, "ANY", "ANY")
+        wait_for(lambda: set(acls) <= set(admin.describe_acls(everything).result()))
+
+    return allow

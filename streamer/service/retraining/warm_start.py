@@ -8,10 +8,10 @@ The copies are one Redis hash, `<group>:trainer:rows:1`, with a MessagePack list
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
-from redis.asyncio import Redis
 
 from streamer.errors import StreamerError
 from streamer.forecasting.columns import Readings
@@ -32,7 +32,7 @@ def qualify(topic: str, streams: Sequence[str]) -> list[str]:
 
 
 class WarmStart:
-    def __init__(self, redis: Redis, kafka: KafkaSettings):
+    def __init__(self, redis: Any, kafka: KafkaSettings):
         self._redis, self._kafka, self._key = redis, kafka, f"{kafka.group}:trainer:rows:{_VERSION}"
 
     async def rows_before(self, readings: Readings) -> dict[str, bytes]:
@@ -40,7 +40,7 @@ class WarmStart:
         spans = _spans(readings)
         live = await self._checkpointed(list(spans))
         start, room = {}, _MOST_BYTES
-        for stream in {name.decode() for name in await self._redis.hkeys(self._key)} - spans.keys():  # type: ignore[union-attr]
+        for stream in {name.decode() for name in await self._redis.hkeys(self._key)} - spans.keys():
             await self._redis.hdel(self._key, stream)
         for stream, (first, last) in spans.items():
             rows = _by_time([*await self._saved(stream), *([live[stream]] if stream in live else [])])
@@ -63,7 +63,7 @@ class WarmStart:
             return []
 
     async def _checkpointed(self, streams: list[str]) -> dict[str, bytes]:
-        rows = {}
+        rows: dict[str, bytes] = {}
         for checkpoint in await stored_checkpoints(self._redis, self._kafka.group):
             (prefix,) = qualify(self._kafka.source(checkpoint.partition.topic), [""])
             if names := [stream.removeprefix(prefix) for stream in streams if stream.startswith(prefix)]:

@@ -50,6 +50,8 @@ DEAD_LETTERS = _counter(
     "Dead letters by reason. The limits refuse with too_large, too_deep, too_many_channels and too_many_series.",
     reason=("late", "too_large", "too_deep", "too_many_channels", "too_many_series"),
 )
+RECORDS_REKEYED = _counter("records_rekeyed_total", "Records forwarded to an internal topic, keyed by stream.")
+RECORDS_AGED_OUT = _counter("records_aged_out_total", "Records that Kafka deleted before they were read.")
 LAG = _gauge("lag_records", "Records on an input partition that are not yet answered.", "topic", "partition")
 LATENCY = ColumnHistogram(
     _named("latency_seconds"), "From a reading's record time to the commit of its forecast.", _SECONDS, REGISTRY
@@ -65,13 +67,14 @@ WARM_SERIES = _gauge("warm_series", "Series that have seen enough readings to be
 SERIES_LIMIT_USED = _gauge("series_limit_used_ratio", "The fullest partition's series, as a share of limits.series.")
 STREAMS_EXPIRED = _counter("streams_expired_total", "Streams forgotten after limits.idle or limits.idle_after_one.")
 PRIMING_PROGRESS = _gauge("priming_progress_ratio", "The share of history read so far; 1 when nothing is priming.")
-RECOVERIES = _counter("recoveries_total", "Times that a partition's state was loaded or rebuilt, by cause.", cause=())
+RECOVERIES = _counter("recoveries_total", "Times that a partition's state was loaded or rebuilt, by cause.", cause=("checkpoint", "topic"))
 
 # Checkpoints
 CHECKPOINT_AGE = _gauge("checkpoint_age_seconds", "Age of the oldest change that Redis lacks; 0 when it has them all.")
 CHECKPOINT_SIZE = _gauge("checkpoint_size_bytes", "What the latest checkpoint wrote.")
 CHECKPOINT_SECONDS = _histogram("checkpoint_seconds", "Time that a checkpoint takes.", _SECONDS)
 CHECKPOINT_FAILURES = _counter("checkpoint_failures_total", "Checkpoints that could not be written.")
+DAMAGED_ROWS = _counter("damaged_rows_total", "Streams whose checkpoint was damaged, and rebuilt from the topic.")
 REDIS_UP = _gauge("redis_up", "1 when Redis last answered, else 0.")
 
 # Quality

@@ -96,6 +96,10 @@ class Checkpoint:
         if (await self._redis.hget(self._key, "fence") or b"") != self._fence:
             raise Overwritten
 
+    def distrust(self) -> None:
+        """Refuse every write until the header has been read again."""
+        self._fence = b"unknown"
+
     async def write(self, rows: Mapping[str, bytes | None], header: Header | None = None, wipe: bool = False) -> None:
         """Store a chunk of rows (None deletes one) atomically, or raise Overwritten.
 

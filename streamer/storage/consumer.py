@@ -1,12 +1,12 @@
 """The consumer that serving and history share."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager
 from typing import Any
 
 import aiokafka.consumer.fetcher
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.record.default_records import DefaultRecord
 
 from streamer.settings.servers import KafkaConnection
@@ -42,6 +42,19 @@ async def open_consumer(kafka: KafkaConnection, **options: Any) -> AsyncIterator
         await asyncio.wait([stopping], timeout=_STOP_TIMEOUT)
         stopping.cancel()
         await asyncio.gather(stopping, _cut_off(consumer), return_exceptions=True)
+
+
+def hold(consumer: AIOKafkaConsumer, partitions: Collection[TopicPartition]) -> None:
+    """Take `partitions` outside any group, and fetch nothing yet."""
+    consumer.assign(list(partitions))
+    park(consumer, partitions)
+
+
+def park(consumer: AIOKafkaConsumer, partitions: Collection[TopicPartition]) -> None:
+    """Pause them. Any position will do, but one without would be looked up, and might raise."""
+    for partition in partitions:
+        consumer.seek(partition, 0)
+        consumer.pause(partition)
 
 
 async def _cut_off(consumer: AIOKafkaConsumer) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
@@ -11,7 +11,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import OffsetOutOfRangeError
 
 from streamer.settings.serving import KafkaSettings
-from streamer.storage.consumer import Record, open_consumer
+from streamer.storage.consumer import Record, hold, open_consumer
 from streamer.storage.kafka import connect_admin
 from streamer.storage.topics import partition_counts
 
@@ -26,15 +26,15 @@ class Log:
 
     async def spans(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, range]:
         """The offsets that can be read now. Transaction markers and compaction leave gaps among them."""
-        self._hold(partitions)
+        hold(self._consumer, partitions)
         beginnings = await self._consumer.beginning_offsets(partitions)
         ends = await self._consumer.end_offsets(partitions)
         return {partition: range(beginnings[partition], ends[partition]) for partition in partitions}
 
-    async def read(self, partition: TopicPartition, offsets: range) -> AsyncIterator[list[Record]]:
+    async def read(self, partition: TopicPartition, offsets: range) -> AsyncGenerator[list[Record], None]:
         """The committed records at `offsets`, less any that have aged out, in batches that are never empty."""
         consumer, position, moved = self._consumer, offsets.start, time.monotonic()
-        self._hold([partition])
+        hold(consumer, [partition])
         consumer.seek(partition, position)
         consumer.resume(partition)
         # Go by position: the last offsets may be a transaction's marker, which is never delivered.
@@ -65,12 +65,6 @@ class Log:
         for partition, offsets in newest(await self.spans(partitions), records).items():
             async for batch in self.read(partition, offsets):
                 yield partition, batch
-
-    def _hold(self, partitions: Collection[TopicPartition]) -> None:
-        self._consumer.assign(list(partitions))
-        for partition in partitions:
-            self._consumer.seek(partition, 0)
-            self._consumer.pause(partition)
 
 
 @asynccontextmanager

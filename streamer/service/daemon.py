@@ -1,0 +1,126 @@
+"""`streamer run`: start up, wait for what is not there yet, and keep a worker going."""
+
+import asyncio
+import gc
+import time
+from typing import NoReturn
+
+import structlog
+import torch
+from redis.asyncio import Redis
+
+from streamer.forecasting import warmup
+from streamer.formats import encoder
+from streamer.monitoring import server
+from streamer.monitoring.health import Health
+from streamer.monitoring.recorder import Recorder
+from streamer.service.faults import cause_of, raise_if_lasting
+from streamer.service.history_files import HistoryFiles
+from streamer.service.membership import group_options
+from streamer.service.models import Models
+from streamer.service.resumption import start_new_group
+from streamer.service.shared import Shared
+from streamer.service.tasks import first_of
+from streamer.service.topology import Topology
+from streamer.service.worker import Worker
+from streamer.settings import Settings
+from streamer.storage.consumer import open_consumer
+from streamer.storage.kafka import KAFKA_ERRORS, KafkaUnreachable, connect_admin
+from streamer.storage.redis import connect_redis
+
+_RETRY_SECONDS = 1
+
+log = structlog.get_logger()
+
+
+async def run(settings: Settings, stop: asyncio.Event) -> None:
+    """Serve until `stop` is set, then commit and checkpoint. It waits out outages.
+
+    Raises StreamerError for what waiting would not cure. It handles no signals and leaves logging as it is.
+    """
+    async with connect_redis(settings.redis) as redis:
+        await _Daemon(settings, redis, stop).run()
+
+
+class _Daemon:
+    def __init__(self, settings: Settings, redis: Redis, stop: asyncio.Event) -> None:
+        self._settings, self._redis, self._stop = settings, redis, stop
+        self._health = Health(settings.monitoring.stuck_after)
+        self._recorder = Recorder(settings)
+        self._models = Models(settings, redis)
+        self._history_files: HistoryFiles | None = None
+        self._worker: Worker | None = None
+        self._may_be_new = settings.kafka.start == "latest"
+
+    async def run(self) -> None:
+        async with server.serve(self._settings.http, self._health, self._measure) as url:
+            log.info("Starting", group=self._settings.kafka.group, delivery=self._settings.kafka.delivery, metrics=url)
+            await first_of(self._serve(), self._stop_before_work(), self._models.follow(), self._retrain())
+        log.info("Stopped")
+
+    async def _stop_before_work(self) -> None:
+        """A worker stops by itself. While there is none, there is nothing to save."""
+        await self._stop.wait()
+        while self._worker:
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _serve(self) -> None:
+        # Batches are too small for a second thread to pay, and scaling out is by processes.
+        torch.set_num_threads(1)
+        await asyncio.to_thread(self._prepare)
+        # Records come and go by the thousand. By default each few hundred would set off a collection, and now and
+        # then one that walks all of torch's objects while the loop stands still.
+        gc.freeze()
+        gc.set_threshold(50_000, 2, 10)
+        while True:
+            try:
+                return await self._work()
+            except KafkaUnreachable as error:
+                log.error("Waiting for Kafka", cause=str(error))
+            except KAFKA_ERRORS as error:
+                raise_if_lasting(cause := cause_of(error), self._settings.kafka)
+                log.error("Lost touch with Kafka: connecting again", cause=repr(cause))
+            self._worker = None
+            await self._pause("Kafka")
+
+    def _prepare(self) -> None:
+        """Compiling would starve the heartbeat if it waited for the first reading."""
+        warmup.warm_up()
+        encoder.warm_up()
+        if self._settings.state.history_files:
+            self._history_files = HistoryFiles(self._settings)
+
+    async def _work(self) -> None:
+        settings, kafka = self._settings, self._settings.kafka
+        async with connect_admin(kafka) as admin:
+            topology = Topology(settings, admin)
+            await self._await_input(topology)
+            if self._may_be_new:
+                await start_new_group(kafka, admin, self._redis, topology.input_partitions)
+                self._may_be_new = False
+            shared = Shared(settings, admin, self._redis, topology, self._models, self._history_files, self._recorder)
+            async with open_consumer(kafka, **group_options(kafka)) as consumer:
+                self._worker = Worker(shared, consumer, self._health)
+                await self._worker.run(self._stop)
+
+    async def _await_input(self, topology: Topology) -> None:
+        await topology.refresh_since(time.monotonic())
+        while not topology.inputs:
+            # A topic that comes while we wait holds no history: all of it is live.
+            self._may_be_new = False
+            log.error("Waiting for an input topic", cause=await topology.explain_missing())
+            await self._pause(f"the input topic {', '.join(topology.missing)}")
+            await topology.refresh_since(time.monotonic())
+
+    async def _pause(self, waiting_for: str) -> None:
+        self._health.waiting_for = waiting_for
+        self._health.beat()
+        await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _retrain(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    def _measure(self) -> None:
+        if self._worker:
+            self._worker.measure()

@@ -1,0 +1,137 @@
+"""What a worker does with a partition for as long as it holds it, through any number of failures."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import NoReturn
+
+import structlog
+from aiokafka import TopicPartition
+
+from streamer.service.checkpointer import Checkpointer
+from streamer.service.faults import InDoubt, cause_of, raise_if_lasting, raise_if_without_transactions
+from streamer.service.flow import Flow
+from streamer.service.forwarder import Forwarder
+from streamer.service.membership import Membership
+from streamer.service.recovery import Recovery
+from streamer.service.shared import Shared
+from streamer.service.tasks import first_of
+from streamer.service.topology import Rekeyed
+from streamer.storage.kafka import KAFKA_ERRORS
+from streamer.storage.outlet import Outlet
+
+# Long enough for a worker that has lost its place to hear so, before it would fence its successor in turn.
+_FIRST_PAUSE = 0.5
+_LONGEST_PAUSE = 4
+
+
+class Duty(ABC):
+    def __init__(self, shared: Shared, membership: Membership, partition: TopicPartition) -> None:
+        self.partition = partition
+        self._shared, self._membership, self._kafka = shared, membership, shared.settings.kafka
+        self._log = structlog.get_logger().bind(topic=partition.topic, partition=partition.partition)
+
+    @property
+    @abstractmethod
+    def ready(self) -> bool: ...
+
+    @abstractmethod
+    async def lags(self) -> dict[TopicPartition, int]: ...
+
+    @abstractmethod
+    async def _attempt(self) -> None:
+        """Recover from what is committed, then work until something fails."""
+
+    async def run(self) -> NoReturn:
+        """Raises only what no retry would cure."""
+        pause = _FIRST_PAUSE
+        while True:
+            await self._membership.settled.wait()
+            started = time.monotonic()
+            try:
+                await self._attempt()
+            except Rekeyed:
+                pass  # The worker hands out new duties as soon as it sees the internal topic.
+            except (*KAFKA_ERRORS, InDoubt) as error:
+                raise_if_lasting(cause := cause_of(error), self._kafka)
+                self._log.warning("In doubt about a partition: dropping its state to recover it", cause=repr(cause))
+            pause = _FIRST_PAUSE if time.monotonic() - started > _LONGEST_PAUSE else min(2 * pause, _LONGEST_PAUSE)
+            await asyncio.sleep(pause)
+
+    @asynccontextmanager
+    async def _outlet(self, name: str | None) -> AsyncIterator[Outlet]:
+        async with AsyncExitStack() as stack:
+            try:
+                outlet = await stack.enter_async_context(Outlet(self._kafka, name, self._membership.consumer))
+            except KAFKA_ERRORS as error:
+                if name and not self._shared.has_transacted:
+                    await raise_if_without_transactions(error, self._shared.admin, self._kafka, name)
+                raise
+            self._shared.has_transacted |= outlet.transactional
+            yield outlet
+
+    def _fence(self, partition: TopicPartition) -> str | None:
+        """The transactional id that every owner of `partition` uses."""
+        exactly_once = self._kafka.delivery == "exactly_once"
+        return f"{self._kafka.group}:{partition.topic}:{partition.partition}" if exactly_once else None
+
+
+class Serving(Duty):
+    """Forecasts a partition's readings."""
+
+    recovery: Recovery | None = None
+    flow: Flow | None = None
+    checkpointer: Checkpointer | None = None
+
+    @property
+    def ready(self) -> bool:
+        return self.flow is not None
+
+    async def lags(self) -> dict[TopicPartition, int]:
+        lag = await self.flow.lag() if self.flow else None
+        return {} if lag is None else {self.partition: lag}
+
+    async def _attempt(self) -> None:
+        shared = self._shared
+        try:
+            async with self._outlet(self._fence(self.partition)) as outlet:
+                # Asked behind the fence: a forwarder that starts later takes the fence in turn.
+                await shared.topology.refresh_since(time.monotonic())
+                await shared.topology.ensure_judged(self.partition.topic)
+                self.recovery = Recovery(shared, self.partition, outlet)
+                self.flow = Flow(shared, self._membership, outlet, await self.recovery.run())
+                self.checkpointer = Checkpointer(shared, self.flow, self.recovery.checkpoint)
+                await first_of(self.flow.run(), self.checkpointer.run())
+        finally:
+            self.recovery = self.flow = self.checkpointer = None
+
+
+class Forwarding(Duty):
+    """Re-keys a whole topic. It falls to whoever holds partition 0, as only one reader can merge them all by time."""
+
+    _forwarder: Forwarder | None = None
+
+    @property
+    def ready(self) -> bool:
+        return self._forwarder is not None
+
+    async def lags(self) -> dict[TopicPartition, int]:
+        return self._forwarder.lags() if self._forwarder else {}
+
+    async def _attempt(self) -> None:
+        topic = self.partition.topic
+        await self._shared.topology.refresh_since(time.monotonic())
+        partitions = [TopicPartition(topic, number) for number in range(self._shared.topology.count(topic))]
+        # Shut out anyone who still forecasts straight from the topic.
+        for fence in filter(None, map(self._fence, partitions)):
+            async with self._outlet(fence):
+                pass
+        try:
+            # A transaction in either mode of delivery, because a record forwarded twice would be learned twice.
+            async with self._outlet(f"{self._kafka.group}:{topic}:rekey") as outlet:
+                self._forwarder = Forwarder(self._shared, partitions, outlet)
+                await self._forwarder.run()
+        finally:
+            self._forwarder = None

@@ -1,0 +1,157 @@
+"""Serves one partition, from a recovery until the first doubt.
+
+Records pass from the inbox through the engine to the outbox, and from there into a commit. The engine may run ahead
+of the commits, so the state is trustworthy only while every commit succeeds.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from aiokafka.errors import CommitFailedError, IllegalStateError
+
+from streamer.monitoring import metrics
+from streamer.service.faults import InDoubt
+from streamer.service.inbox import Inbox
+from streamer.service.intake import Intake
+from streamer.service.membership import Membership
+from streamer.service.shared import Shared
+from streamer.service.state import Answer, State
+from streamer.service.tasks import first_of
+from streamer.storage.offsets import Position, read_committed
+from streamer.storage.outlet import Outlet
+
+_OUTBOX_BYTES_A_WORKER = 32 << 20
+_OUTBOX_BYTES_A_PARTITION = 8 << 20
+_PLAIN_COMMIT_SECONDS = 0.5
+_DECODE_SECONDS, _COMMIT_SECONDS = map(metrics.STEP_SECONDS.labels, ("decode", "commit"))
+
+
+class Flow:
+    def __init__(self, shared: Shared, membership: Membership, outlet: Outlet, state: State) -> None:
+        self.state = state
+        self.committed = state.position
+        self._shared, self._membership, self._outlet = shared, membership, outlet
+        self._kafka, self._partition = shared.settings.kafka, state.partition
+        self._intake = Intake(shared.settings, state.partition.topic)
+        self._wake_engine, self._wake_committer = asyncio.Event(), asyncio.Event()
+        self._inbox = Inbox(state.position, self._wake_engine.set)
+        self._outbox: list[Answer] = []
+        self._committing = False
+        self._commit_ended = asyncio.Event()
+        self._commits_begun = self._commits_confirmed = self._commits_wanted = self._position_wanted = 0
+        self._offsets_due = 0.0
+
+    async def run(self) -> None:
+        """Ends only by raising."""
+        await first_of(self._receive(), self._compute(), self._commit())
+
+    async def reach(self, position: int) -> None:
+        """Wait until everything before `position` is committed."""
+        self._position_wanted = max(self._position_wanted, position)
+        self._wake_committer.set()
+        await _until(lambda: self.committed >= position, self._commit_ended)
+
+    async def confirm(self) -> None:
+        """Wait for a commit that begins after this call. Only the partition's rightful owner gets one."""
+        self._commits_wanted = wanted = self._commits_begun + 1
+        self._wake_committer.set()
+        await _until(lambda: self._commits_confirmed >= wanted, self._commit_ended)
+
+    async def drain(self) -> None:
+        """Wait until all that has been fetched is committed."""
+        await self.reach(self._inbox.position)
+
+    async def lag(self) -> int | None:
+        return await self._membership.lag(self._partition, self.committed)
+
+    async def _receive(self) -> NoReturn:
+        while True:
+            await self._membership.feed(self._partition, self._inbox)
+            await self._verify_offset()
+
+    async def _verify_offset(self) -> None:
+        """Keep the state only if nobody has served the partition, reset its offset or recreated its topic."""
+        earliest = self.committed
+        stored = (await read_committed(self._shared.admin, self._kafka, [self._partition])).get(self._partition)
+        ours = stored and stored.mark and stored.mark.lineage == self.state.mark.lineage
+        if not (stored and ours and earliest <= stored.offset <= self.state.position):
+            raise InDoubt("its committed offset was changed from outside")
+
+    async def _compute(self) -> NoReturn:
+        while True:
+            await _until(self._should_compute, self._wake_engine)
+            await self._shared.topology.ensure_judged(self._partition.topic)
+            async with self._shared.turns.take():
+                started = time.perf_counter()
+                batch = await self._intake.read(self._inbox.take())
+                _DECODE_SECONDS.observe(time.perf_counter() - started)
+                self.state.swap(self._shared.models.serving)
+                self._outbox += self.state.serve(batch)
+                self._wake_committer.set()
+
+    def _should_compute(self) -> bool:
+        """A little waits until it can be committed at once, since a batch has a price. A backlog runs ahead."""
+        if not self._inbox.holds_a_step:
+            return bool(self._inbox) and not self._committing and not self._outbox
+        room = min(_OUTBOX_BYTES_A_PARTITION, _OUTBOX_BYTES_A_WORKER // self._shared.partition_count)
+        return sum(answer.size for answer in self._outbox) < room
+
+    async def _commit(self) -> NoReturn:
+        while True:
+            await self._until_commit_is_due()
+            started, self._committing = time.monotonic(), True
+            await self._commit_outbox()
+            _COMMIT_SECONDS.observe(time.monotonic() - started)
+            if self._outlet.worn_out:
+                await self._outlet.renew()
+                await self._verify_offset()
+            if self._outlet.transactional:
+                # A transaction straight after another is told to wait, and for longer.
+                await asyncio.sleep(started + self._kafka.commit_interval - time.monotonic())
+            self._committing = False
+            self._wake_engine.set()
+            # Let the engine add what has arrived, or that would wait for a whole commit more.
+            await asyncio.sleep(0)
+
+    async def _until_commit_is_due(self) -> None:
+        await _until(lambda: self.committed < self.state.position or self._awaited, self._wake_committer)
+        if not self._outbox:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._offsets_due - time.monotonic()):
+                    await _until(lambda: bool(self._outbox) or self._awaited, self._wake_committer)
+
+    @property
+    def _awaited(self) -> bool:
+        behind = self.committed < min(self._position_wanted, self.state.position)
+        return behind or self._commits_confirmed < self._commits_wanted
+
+    async def _commit_outbox(self) -> None:
+        answers, self._outbox = self._outbox, []
+        self._wake_engine.set()
+        self._commits_begun += 1
+        position = Position(self.state.position, self.state.mark)
+        # Without transactions an offset may trail its output, which saves most batches a round trip.
+        with_offset = self._outlet.transactional or self._awaited or time.monotonic() >= self._offsets_due
+        parcels = [parcel for answer in answers for parcel in answer.parcels]
+        try:
+            await self._outlet.commit(parcels, {self._partition: position} if with_offset else {})
+        except (CommitFailedError, IllegalStateError):
+            # A rebalance refused a plain commit, after the output was written. It may leave the partition here.
+            await asyncio.sleep(0.1)
+        else:
+            if with_offset:
+                self.committed, self._commits_confirmed = position.offset, self._commits_begun
+                self._offsets_due = time.monotonic() + _PLAIN_COMMIT_SECONDS
+                self._commit_ended.set()
+        for answer in answers:
+            self._shared.recorder.record(answer.forecasts)
+            self._shared.recorder.record_dead_letters(refusal.reason for refusal in answer.refusals)
+
+
+async def _until(condition: Callable[[], bool], changed: asyncio.Event) -> None:
+    while not condition():
+        changed.clear()
+        await changed.wait()

@@ -1,0 +1,58 @@
+"""A partition's records between the fetch and the engine."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from streamer.storage.consumer import Record
+
+_STEP_BYTES = 512 << 10
+_RECORD_OVERHEAD = 64
+
+
+def in_steps(records: list[Record]) -> Iterator[list[Record]]:
+    """Pieces that each take the engine a few hundredths of a second at most."""
+    size = max(1, len(records) * _STEP_BYTES // _weight(records))
+    pieces = max(1, round(len(records) / size))
+    return (records[len(records) * n // pieces : len(records) * (n + 1) // pieces] for n in range(pieces))
+
+
+class Inbox:
+    def __init__(self, position: int, arrived: Callable[[], None]) -> None:
+        self.position = position
+        """Where to fetch from."""
+        self._arrived = arrived
+        self._pieces: deque[list[Record]] = deque()
+        self._weight = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._pieces)
+
+    @property
+    def holds_a_step(self) -> bool:
+        return self._weight >= _STEP_BYTES
+
+    @property
+    def full(self) -> bool:
+        return self._weight >= 2 * _STEP_BYTES
+
+    def put(self, records: list[Record]) -> None:
+        self.position = records[-1].offset + 1
+        for piece in in_steps(records):
+            self._pieces.append(piece)
+            self._weight += _weight(piece)
+        self._arrived()
+
+    def take(self) -> list[Record]:
+        """The oldest records, up to about a step's worth."""
+        pieces, enough = [], self._weight - _STEP_BYTES * 3 // 4
+        while self._pieces and self._weight > enough:
+            pieces.append(self._pieces.popleft())
+            self._weight -= _weight(pieces[-1])
+        return list(itertools.chain.from_iterable(pieces))
+
+
+def _weight(records: list[Record]) -> int:
+    """Their bytes, judged from a few."""
+    sample = records[:: len(records) // 8 + 1]
+    return len(records) * (_RECORD_OVERHEAD + sum(len(record.value or b"") for record in sample) // len(sample))

@@ -1,0 +1,46 @@
+"""Whether a topic keeps each stream on one partition, judged from its newest records."""
+
+import numpy as np
+
+from streamer.forecasting.columns import Ints, Readings
+from streamer.service.intake import Intake
+from streamer.settings import Settings
+from streamer.storage.history import open_log, partitions_of
+
+_SAMPLE_RECORDS = 20_000
+_SAMPLE_READINGS = 100_000
+_SCATTERED_SHARE = 0.1
+
+
+async def why_scattered(settings: Settings, topic: str, partition_count: int) -> str | None:
+    """Empty if it does, and None if the topic is empty. A stray record or stream does not count against it."""
+    intake = Intake(settings, topic)
+    parts: list[Readings] = []
+    partitions: list[Ints] = []
+    keyless = readable = 0
+    async with open_log(settings.kafka) as history:
+        async for partition, records in history.tail(partitions_of({topic: partition_count}), _SAMPLE_RECORDS):
+            readings = (await intake.read(records)).readings
+            offsets = set(readings.offset.tolist())
+            readable += len(offsets)
+            keyless += sum(record.key is None for record in records if record.offset in offsets)
+            if sum(map(len, parts)) < _SAMPLE_READINGS:
+                parts.append(readings)
+                partitions.append(np.full(len(readings), partition.partition))
+    if not parts:
+        return None
+    if 2 * keyless > readable:
+        return "its records have no key"
+    scattered = _scattered_share(Readings.concatenate(parts), np.concatenate(partitions))
+    return "its keys scatter a stream over partitions" if scattered > _SCATTERED_SHARE else ""
+
+
+def _scattered_share(readings: Readings, partition: Ints) -> float:
+    """Of the streams with three readings or more. One that moved when partitions were added is not scattered."""
+    order = np.lexsort((partition, readings.time, readings.stream))
+    stream, partition, streams = readings.stream[order], partition[order], len(readings.streams)
+    moved = (stream[1:] == stream[:-1]) & (partition[1:] != partition[:-1])
+    moves = np.bincount(stream[1:][moved], minlength=streams)
+    homes = np.bincount(np.unique(stream << 32 | partition) >> 32, minlength=streams)
+    telling = np.count_nonzero(np.bincount(stream, minlength=streams) >= 3)
+    return np.count_nonzero(moves >= np.minimum(np.maximum(homes, 2), 3)) / max(telling, 1)

@@ -1,0 +1,31 @@
+"""Running loops side by side."""
+
+import asyncio
+from collections.abc import Collection, Coroutine
+from typing import Any
+
+_PATIENCE_SECONDS = 5
+
+
+async def first_of(*work: Coroutine[Any, Any, Any]) -> None:
+    """Run all until one returns or raises, and end the others.
+
+    A TaskGroup cancels only once, and forgets its own cancellation when a task fails meanwhile. Either would leave a
+    partition at work after it has been given up.
+    """
+    tasks = [asyncio.create_task(coroutine) for coroutine in work]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await end(tasks)
+    for task in done:
+        task.result()
+
+
+async def end(tasks: Collection[asyncio.Task[Any]]) -> None:
+    """Cancel them, again if need be, and wait until they are gone. What they raise on the way is dropped."""
+    ended = asyncio.gather(*tasks, return_exceptions=True)
+    while not ended.done():
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait([ended], timeout=_PATIENCE_SECONDS)

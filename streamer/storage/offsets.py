@@ -1,0 +1,85 @@
+"""The group's committed offsets, and what is committed with them."""
+
+import asyncio
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import msgspec
+from aiokafka import TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.errors import CommitFailedError, GroupAuthorizationFailedError
+from aiokafka.structs import OffsetAndMetadata
+
+from streamer.errors import StreamerError
+from streamer.settings.serving import KafkaSettings
+from streamer.storage.consumer import hold, open_consumer
+from streamer.storage.kafka import KAFKA_ERRORS
+
+_VERSION = 1
+_NEVER = -1
+
+
+class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An offset's metadata. Tools that reset offsets erase it."""
+
+    lineage: str = ""
+    """Names the state that the readings before the offset went into. Empty where there is none yet."""
+    models: tuple[tuple[int, str], ...] = ()
+    """The latest models of that state, each after the offset where it took over."""
+    forwarded: int | None = None
+    """On a re-keyed topic, the next record to forward. It is below the offset while history is being forwarded."""
+
+
+class Position(NamedTuple):
+    offset: int
+    mark: Mark | None
+
+
+def to_kafka(positions: Mapping[TopicPartition, Position]) -> dict[TopicPartition, OffsetAndMetadata]:
+    return {
+        partition: OffsetAndMetadata(offset, msgspec.json.encode({"streamer": _VERSION, "mark": mark}).decode())
+        for partition, (offset, mark) in positions.items()
+    }
+
+
+async def read_committed(
+    admin: AIOKafkaAdminClient, kafka: KafkaSettings, partitions: Collection[TopicPartition]
+) -> dict[TopicPartition, Position]:
+    """Leaves out the partitions that have none. Raises TimeoutError rather than guess."""
+    async with asyncio.timeout(kafka.commit_timeout):
+        while True:
+            # The consumer's `committed` drops the metadata, and takes a coordinator's error for "never committed".
+            try:
+                stored = await admin.list_consumer_group_offsets(kafka.group, partitions=list(partitions))
+            except GroupAuthorizationFailedError:
+                raise
+            except KAFKA_ERRORS:
+                stored = {}
+            if stored.keys() >= set(partitions):
+                return {tp: Position(offset, _mark(text)) for tp, (offset, text) in stored.items() if offset != _NEVER}
+            await asyncio.sleep(0.2)
+
+
+async def commit_starts(kafka: KafkaSettings, starts: Mapping[TopicPartition, int]) -> None:
+    """Commit from outside the group. Kafka allows that only while it has no member, so no progress is overwritten."""
+    async with open_consumer(kafka, group_id=kafka.group) as consumer, asyncio.timeout(kafka.commit_timeout):
+        hold(consumer, starts)
+        try:
+            await consumer.commit(to_kafka({tp: Position(offset, Mark()) for tp, offset in starts.items()}))
+        except CommitFailedError:
+            return  # Another worker has been here, and has joined.
+
+
+class _Metadata(msgspec.Struct):
+    streamer: int
+    mark: msgspec.Raw
+
+
+def _mark(text: str | None) -> Mark | None:
+    try:
+        metadata = msgspec.json.decode(text or "", type=_Metadata)
+    except msgspec.DecodeError:
+        return None
+    if metadata.streamer > _VERSION:
+        raise StreamerError("A newer streamer committed this group's offsets. Upgrade, or use another kafka.group.")
+    return msgspec.json.decode(metadata.mark, type=Mark)

@@ -67,7 +67,9 @@ WARM_SERIES = _gauge("warm_series", "Series that have seen enough readings to be
 SERIES_LIMIT_USED = _gauge("series_limit_used_ratio", "The fullest partition's series, as a share of limits.series.")
 STREAMS_EXPIRED = _counter("streams_expired_total", "Streams forgotten after limits.idle or limits.idle_after_one.")
 PRIMING_PROGRESS = _gauge("priming_progress_ratio", "The share of history read so far; 1 when nothing is priming.")
-RECOVERIES = _counter("recoveries_total", "Times that a partition's state was loaded or rebuilt, by cause.", cause=("checkpoint", "topic"))
+RECOVERIES = _counter(
+    "recoveries_total", "Times that a partition's state was loaded or rebuilt, by cause.", cause=("checkpoint", "topic")
+)
 
 # Checkpoints
 CHECKPOINT_AGE = _gauge("checkpoint_age_seconds", "Age of the oldest change that Redis lacks; 0 when it has them all.")

@@ -37,11 +37,7 @@ async def open_consumer(kafka: KafkaConnection, **options: Any) -> AsyncIterator
         await consumer.start()
         yield consumer
     finally:
-        # With no broker to answer, stopping never ends. It may also let one of its own cancellations escape.
-        stopping = asyncio.create_task(consumer.stop())
-        await asyncio.wait([stopping], timeout=_STOP_TIMEOUT)
-        stopping.cancel()
-        await asyncio.gather(stopping, _cut_off(consumer), return_exceptions=True)
+        await asyncio.shield(_close(consumer))
 
 
 def hold(consumer: AIOKafkaConsumer, partitions: Collection[TopicPartition]) -> None:
@@ -57,9 +53,20 @@ def park(consumer: AIOKafkaConsumer, partitions: Collection[TopicPartition]) -> 
         consumer.pause(partition)
 
 
-async def _cut_off(consumer: AIOKafkaConsumer) -> None:
-    if consumer._fetcher:
-        consumer._fetcher.error_future.cancel()
+async def cancel_for_good(task: asyncio.Task[Any] | None) -> None:
+    """aiokafka's background tasks may swallow a cancellation and carry on."""
+    while task and not task.done():
+        task.cancel()
+        await asyncio.wait([task], timeout=0.01)
+
+
+async def _close(consumer: AIOKafkaConsumer) -> None:
+    """`stop` alone may never end, as when no broker answers, or may end halfway by one of its own cancellations."""
+    await cancel_for_good(consumer._fetcher and consumer._fetcher.error_future)
+    stopping = asyncio.gather(consumer.stop(), return_exceptions=True)
+    await asyncio.wait([stopping], timeout=_STOP_TIMEOUT)
+    for name in ("_coordination_task", "_heartbeat_task", "_commit_refresh_task"):
+        await cancel_for_good(getattr(consumer._coordinator, name, None))
     await consumer._client.close()
 
 

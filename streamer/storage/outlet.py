@@ -11,6 +11,7 @@ from aiokafka.errors import ProducerClosed
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from streamer.settings.serving import KafkaSettings
+from streamer.storage.consumer import cancel_for_good
 from streamer.storage.kafka import client_options
 from streamer.storage.offsets import Position, to_kafka
 
@@ -68,11 +69,7 @@ class Outlet:
 
     async def _close(self) -> None:
         """Drop what is unsent: `stop` alone would retry it for ever. The next outlet aborts an open transaction."""
-        if sender := self._producer._sender.sender_task:
-            # Its first cancellation only makes it wait for its requests.
-            while not sender.done():
-                sender.cancel()
-                await asyncio.wait([sender], timeout=0.01)
+        await cancel_for_good(self._producer._sender.sender_task)
         self._producer._message_accumulator.fail_all(ProducerClosed())
         await self._producer.stop()
 
@@ -94,15 +91,13 @@ class Outlet:
             # 1. Open the transaction.
             if self.transactional:
                 await producer.begin_transaction()
-            # 2. Queue the output.
+            # 2. Send the output.
             sends = [await self._queue(parcel) for parcel in parcels]
-            # 3. Add the offsets to the transaction while the output travels. They count only from step 5.
+            # 3. Hear of every batch: aiokafka would commit a transaction one of whose batches has failed.
+            await asyncio.gather(*itertools.chain(*sends))
+            # 4. Commit the offsets, and with them the transaction.
             if self.transactional:
                 await producer.send_offsets_to_transaction(offsets, self._kafka.group)
-            # 4. Hear of every batch: aiokafka would commit a transaction one of whose batches has failed.
-            await asyncio.gather(*itertools.chain(*sends))
-            # 5. Commit.
-            if self.transactional:
                 await producer.commit_transaction()
             elif offsets:
                 await self._consumer.commit(offsets)

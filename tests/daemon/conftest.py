@@ -1,0 +1,78 @@
+import itertools
+
+import pytest
+
+from streamer.settings.loading import build_settings
+from testbed.audit import audit
+from testbed.fleet import Fleet, Group
+from testbed.forked import ForkedDaemon
+from testbed.topics import Topics
+
+BRISK = {
+    "kafka.session_timeout": "3s",
+    "kafka.discovery_interval": "500ms",
+    "state.checkpoint_every": "300ms",
+}
+
+
+class Plant:
+    """A fleet on its topic, and the workers that serve it."""
+
+    def __init__(self, config, folder, partitions, streams, direct_address):
+        self.config, self.folder, self.workers = BRISK | config, folder, []
+        self.settings = build_settings(self.config)
+        self.kafka = self.settings.kafka
+        self.topics = Topics(direct_address or self.config["kafka.bootstrap_servers"])
+        self.topic = self.topics.create(self.kafka.input_topic[0], partitions)
+        self.fleet = Fleet(self.topics, self.topic, streams)
+        self.group = Group(self.topics, self.kafka.group, self.topic)
+
+    def start(self, overrides=None, *, after="", wait=True):
+        """A new worker, which first runs the Python in `after`."""
+        log_file = self.folder / f"worker-{len(self.workers) + 1}.log"
+        self.workers.append(ForkedDaemon(self.config | (overrides or {}), log_file, after))
+        return self.workers[-1].start(wait)
+
+    def serve(self, count=0):
+        """Send `count` readings, and wait until the newest living worker's group has answered all there are."""
+        if count:
+            self.fleet.send(count)
+        ends = self.group.ends()
+        worker = next(worker for worker in reversed(self.workers) if worker.running)
+        worker.wait_until(lambda: self.group.has_reached(ends), "every reading's outcome")
+
+    def checkpoint(self, worker):
+        worker.wait_until(
+            lambda: worker.ready() and worker.metric("streamer_checkpoint_age_seconds") == 0, "a checkpoint"
+        )
+
+    def forecasts(self, count=None):
+        return self.topics.consume_json(self.kafka.output_topic, count)
+
+    def audit(self, *models, **bounds):
+        verdict = audit(self.topics, self.settings, models, **bounds)
+        assert verdict.readings
+        return verdict
+
+
+@pytest.fixture
+def make_plant(config, tmp_path):
+    """`make_plant({"redis.url": ...}, partitions=2)`. A worker that logs a traceback fails the test."""
+    plants, numbers = [], itertools.count()
+
+    def make(overrides=None, partitions=2, streams=20, direct_address=None):
+        folder = tmp_path / f"plant-{next(numbers)}"
+        plants.append(Plant(config | (overrides or {}), folder, partitions, streams, direct_address))
+        return plants[-1]
+
+    yield make
+    workers = [worker for plant in plants for worker in plant.workers]
+    for worker in workers:
+        worker.kill()
+        print(f"--- {worker.log_file}\n{worker.log[-6000:]}")
+    assert not [worker.log_file for worker in workers if "\nTraceback" in worker.log]
+
+
+@pytest.fixture
+def plant(make_plant):
+    return make_plant()

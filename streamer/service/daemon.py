@@ -3,7 +3,6 @@
 import asyncio
 import gc
 import time
-from typing import NoReturn
 
 import structlog
 import torch
@@ -19,6 +18,7 @@ from streamer.service.history_files import HistoryFiles
 from streamer.service.membership import group_options
 from streamer.service.models import Models
 from streamer.service.resumption import start_new_group
+from streamer.service.retraining import retrain_forever
 from streamer.service.shared import Shared
 from streamer.service.tasks import first_of
 from streamer.service.topology import Topology
@@ -117,9 +117,11 @@ class _Daemon:
         self._health.beat()
         await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _retrain(self) -> NoReturn:
-        while True:
+    async def _retrain(self) -> None:
+        while self._health.waiting_for:
             await asyncio.sleep(_RETRY_SECONDS)
+        await retrain_forever(self._settings, self._redis, skill=lambda: self._recorder.quality.skill)
+        await asyncio.Future()  # Training is off, and that is no reason to stop.
 
     def _measure(self) -> None:
         if self._worker:

@@ -15,7 +15,7 @@ from aiokafka.errors import UnknownTopicOrPartitionError
 from streamer.service.scatter import why_scattered
 from streamer.settings import Settings
 from streamer.storage.history import partitions_of
-from streamer.storage.topics import ensure_topics, explain_missing_input, partition_counts
+from streamer.storage.topics import ensure_topics, missing_inputs, partition_counts
 
 _LONGEST_BETWEEN_SAMPLES = 600
 
@@ -78,10 +78,7 @@ class Topology:
             self._refreshed = asked
 
     async def explain_missing(self) -> str:
-        existing = await partition_counts(self._admin)
-        if self._kafka.input_pattern:
-            return f"No topic's whole name matches kafka.input_pattern. There are: {', '.join(sorted(existing)[:10])}."
-        return " ".join(explain_missing_input(topic, existing) for topic in self.missing)
+        return " ".join(missing_inputs(self._kafka, await partition_counts(self._admin)))
 
     async def ensure_judged(self, topic: str) -> None:
         """Raise Rekeyed unless `topic` may be served directly. An empty one is judged again at its first record."""

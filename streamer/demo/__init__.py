@@ -1,0 +1,1 @@
+"""A simulated plant, and a live view of its forecasts."""

@@ -27,13 +27,13 @@ async def partition_counts(admin: AIOKafkaAdminClient, names: Collection[str] | 
 def missing_inputs(kafka: KafkaSettings, existing: Collection[str]) -> list[str]:
     """A message for each input that is not among the `existing` topics."""
     if not kafka.input_pattern:
-        return [explain_missing_input(topic, existing) for topic in kafka.input_topic if topic not in existing]
+        return [_explain_missing(topic, existing) for topic in kafka.input_topic if topic not in existing]
     if any(re.match(kafka.input_regex, topic) for topic in existing):
         return []
     return [f"No topic matches kafka.input_pattern.{_nearest(kafka.input_pattern, existing)}"]
 
 
-def explain_missing_input(topic: str, existing: Iterable[str]) -> str:
+def _explain_missing(topic: str, existing: Iterable[str]) -> str:
     remedy = "Set kafka.input_topic, create the topic, or let this user describe it."
     return f"The input topic {topic} does not exist.{_nearest(topic, existing)} {remedy}"
 

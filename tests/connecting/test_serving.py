@@ -10,7 +10,7 @@ def test_serves_trains_and_checkpoints_over_tls_on_a_cluster(
 ):
     source, output = config["kafka.input_topic"], config["kafka.output_topic"]
     writable = [("TOPIC", topic, action) for topic in (output, f"{name}.dead") for action in ("WRITE", "CREATE")]
-    grant(("TOPIC", source, "READ"), ("GROUP", name, "READ"), ("TRANSACTIONAL_ID", name, "WRITE"), *writable)
+    grant(("TOPIC", source, "READ"), ("GROUP", name, "READ"), ("TRANSACTIONAL_ID", f"{name}:", "WRITE"), *writable)
     for node in redis_cluster:
         with redis.Redis("127.0.0.1", node.port) as client:
             client.execute_command("ACL", "SETUSER", "sam", "on", ">hunter2", f"~{name}:*", *redis_rights.split())

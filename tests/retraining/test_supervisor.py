@@ -87,12 +87,11 @@ def test_trainer_that_crashes_or_hangs_leaves_serving_untouched(start_daemon, fe
 
 
 def test_trainer_dies_with_its_worker_and_shows_no_secret(start_daemon, feed, private_redis, tmp_path):
-    feed(600, served=False)
     redis = private_redis(["requirepass hunter2"])
     (file := tmp_path / "streamer.yaml").write_text("redis: {password: hunter2}")
-    endless = {"training.steps": 10**7, "training.budget": "1h", "redis.url": redis.url}
-    daemon = start_daemon(QUICK | endless, "run", "--config", file)
+    daemon = start_daemon(QUICK | {"redis.url": f"{redis.url}?socket_timeout=600"}, "run", "--config", file)
     trainer = trainer_of(daemon)
+    redis.freeze()  # The round cannot end by itself now.
     assert "hunter2" not in f"{trainer.cmdline()} {trainer.environ()}"
     daemon.kill()
     assert wait_for(lambda: gone(trainer), "the trainer's end")

@@ -76,9 +76,9 @@ async def _check_rights(
         yield Finding("kafka", "failed", text)
     try:
         if kafka.delivery == "exactly_once":
-            await find_coordinator(admin, f"{kafka.group}.check", Coordinator.TRANSACTION)
+            await find_coordinator(admin, f"{kafka.group}:check", Coordinator.TRANSACTION)
     except TransactionalIdAuthorizationFailed:
-        lacking.append(f"Write on transactional ids that begin with {kafka.group}")
+        lacking.append(f"Write on transactional ids that begin with {kafka.group}:")
     except (TimeoutError, IncompatibleBrokerVersion):
         text = (
             "No broker coordinates transactions. A lone broker needs transaction.state.log.replication.factor=1 and "

@@ -36,8 +36,9 @@ async def retrain_forever(settings: Settings, redis: Redis, skill: Callable[[], 
                     if why := schedule.due(time.time(), skill()):
                         await _supervise(settings, registry, lease, why)
                         schedule.note((await registry.catalogue()).index.rounds)
-        except (*REDIS_ERRORS, StreamerError) as error:
-            log.warning("Retraining waits for Redis", error=str(error))
+        except Exception as error:  # Nothing that goes wrong here may stop the worker.
+            expected = isinstance(error, (*REDIS_ERRORS, StreamerError))
+            log.warning("Retraining is held up, and will try again", cause=str(error), exc_info=not expected)
             await asyncio.sleep(_WAIT_AFTER_OUTAGE)
 
 

@@ -17,7 +17,7 @@ _FEATURED = ("oven-1", "pump-1", "tank-1", "turbine-1")
 
 
 def demo_settings(settings: Settings) -> Settings:
-    """The same servers, but a group and topics apart from any real ones, and a quicker pace unless one was set."""
+    """The same servers, but a group and topics apart from any real ones, and defaults that show more, sooner."""
 
     def with_defaults(section: Section, **values: object) -> Section:
         return section.model_copy(update={key: values[key] for key in values.keys() - section.model_fields_set})
@@ -33,6 +33,7 @@ def demo_settings(settings: Settings) -> Settings:
     sections = {
         "kafka": settings.kafka.model_copy(update=places),
         "input": InputSettings(),
+        "forecast": with_defaults(settings.forecast, horizon=12),
         "state": with_defaults(settings.state, checkpoint_every=2.0).model_copy(update={"history_files": ()}),
         "training": with_defaults(settings.training, first_after=20.0, every=60.0, budget=20.0),
         "monitoring": with_defaults(settings.monitoring, streams=_FEATURED, window=30.0, log_level="warning"),

@@ -23,7 +23,7 @@ def command(settings: "Settings", seconds: float | None, port: int) -> None:
     \b
     Examples:
       streamer demo
-      streamer demo --seconds 60 --set forecast.horizon=12
+      streamer demo --seconds 60 --set forecast.horizon=48
     """
     from streamer.cli.stopping import until_stopped
     from streamer.demo.show import run_demo

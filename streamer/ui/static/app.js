@@ -10,6 +10,8 @@ const charts = new Map();
 let stream = null;
 let feed = null;
 let listings = 0;
+let listed = "";
+let aiming = false;
 
 async function get(path, query = {}) {
   const response = await fetch(`api/${path}?${new URLSearchParams(query)}`).catch(() => {
@@ -26,7 +28,9 @@ function report(problem) {
 
 async function listStreams() {
   const listing = ++listings;
-  const fleet = await get("streams", { search: byId("search").value, sort: choice.sort });
+  const query = { search: byId("search").value, sort: choice.sort };
+  const question = JSON.stringify(query);
+  const fleet = await get("streams", query);
   if (listing !== listings) return; // a later keystroke has overtaken it
   byId("group").textContent = fleet.group;
   showFigures(byId("fleet"), {
@@ -36,12 +40,15 @@ async function listStreams() {
     Coverage: percent(fleet.coverage),
     "Anomalous now": count(fleet.anomalous),
   });
+  byId("shown").textContent = `${count(fleet.top.length)} of ${count(fleet.matches)}${fleet.complete ? "" : ", still reading"}`;
+  if (stream === null && fleet.top.length) location.replace(addressOf(fleet.top[0].name));
+  // Rows must not move from under a pointer that is about to click one.
+  if (aiming && listed === question) return;
+  listed = question;
   const focused = document.activeElement.dataset.stream;
   const entries = fleet.top.map(entry);
   byId("list").replaceChildren(...entries);
   entries.find((button) => button.dataset.stream === focused)?.focus({ preventScroll: true });
-  byId("shown").textContent = `${count(fleet.top.length)} of ${count(fleet.matches)}${fleet.complete ? "" : ", still reading"}`;
-  if (stream === null && fleet.top.length) location.replace(addressOf(fleet.top[0].name));
 }
 
 const addressOf = (name) => `#${new URLSearchParams({ stream: name })}`;
@@ -130,6 +137,8 @@ for (const kind of Object.keys(choice)) {
   }
 }
 byId("search").oninput = refresh;
+byId("list").onpointermove = () => (aiming = true);
+byId("list").onpointerleave = byId("list").onclick = () => (aiming = false);
 addEventListener("hashchange", openStream);
 document.addEventListener("visibilitychange", openStream);
 

@@ -93,7 +93,7 @@ export class Chart {
       cursor: { y: false, drag: { x: false }, points: { show: false }, sync: { key: "stream" } },
       series: [{}, line("text", 1.5), line("accent", 1.5), line("band", 0.01), line("band", 0.01), dots],
       bands: [{ series: [UPPER, LOWER], fill: colour("band") }],
-      axes: [{ ...axis, size: 36, space: 110 }, { ...axis, values: labels, size: room }],
+      axes: [{ ...axis, size: 42, space: 110 }, { ...axis, values: labels, size: room }],
       hooks: { setCursor: [() => this.#describe()] },
     };
   }

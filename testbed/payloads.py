@@ -1,9 +1,12 @@
 """The same readings in every payload format, and a stand-in for a schema registry."""
 
+import asyncio
 import io
+import itertools
+import math
 import json
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -11,6 +14,9 @@ from typing import Any, NamedTuple
 
 import fastavro
 
+from streamer.forecasting.columns import Readings
+from streamer.formats.decoder import Decoder
+from streamer.formats.refusals import Refusal
 from testbed.process import HOST
 
 Values = Mapping[str, float]
@@ -21,7 +27,7 @@ AVRO_SCHEMA_ID = 1
 class Record(NamedTuple):
     """What the decoder reads of a Kafka record."""
 
-    value: bytes | None
+    value: Any
     key: bytes | None = None
     timestamp: int | None = 1_800_000_000_000
     headers: tuple[tuple[str, bytes], ...] = ()
@@ -148,3 +154,27 @@ def schema_registry(answers: Mapping[str, Any], authorization: str | None = None
             yield f"http://{HOST}:{server.server_port}"
         finally:
             server.shutdown()
+
+
+def decode(messages: Iterable[Any], decoder: Decoder) -> tuple[Readings, list[Refusal]]:
+    """Decode records, bodies or JSON documents as one batch. Those without an offset are numbered."""
+    records = [item if isinstance(item, Record) else Record(item) for item in messages]
+    records = [
+        record._replace(
+            value=record.value if isinstance(record.value, bytes | None) else _json(record.value),
+            offset=record.offset or place,
+        )
+        for place, record in enumerate(records)
+    ]
+    return asyncio.run(decoder.decode(records))
+
+
+def as_rows(readings: Readings) -> list[tuple[str, int, dict[str, float | None]]]:
+    """Each reading's stream, time and values, with None for one that is missing."""
+    values = [None if math.isnan(value) else value for value in readings.value.tolist()]
+    names = [readings.channels[code] for code in readings.channel]
+    spans = itertools.starmap(slice, itertools.pairwise(readings.starts.tolist()))
+    return [
+        (readings.streams[stream], time, dict(zip(names[span], values[span], strict=True)))
+        for stream, time, span in zip(readings.stream, readings.time.tolist(), spans, strict=True)
+    ]

@@ -2,33 +2,32 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
-from streamer.forecasting.columns import NOWHERE, Readings
-from streamer.formats.batch import Batch
+from streamer.forecasting.columns import Readings
 from streamer.formats.documents import DocumentReader
+from streamer.formats.groups import Group
 from streamer.formats.record import Record
 from streamer.formats.refusals import Refusal, Refused
-from streamer.formats.registry import SchemaNeeded, SchemaRegistry
-from streamer.formats.shape import Outline, Shape, outline
+from streamer.formats.registry import SchemaRegistry
+from streamer.formats.shape import Shape, outline
 from streamer.formats.syntax import parse_json
 from streamer.settings import Settings
 
-_WORTHWHILE_RUN = 8
-_LONGEST_RUN = 4096
-_LONGEST_DETOUR = 256
 _LARGEST_EXAMPLE_BYTES = 65_536
+_BATCHES_BETWEEN_LESSONS = 16
 
 
 class Decoder:
     """Reads one topic. What a record gives depends on it and the settings alone, never on other records."""
 
     def __init__(self, settings: Settings, topic: str) -> None:
-        self._settings = settings
+        self._sentinels, self._most_bytes = settings.input.missing, settings.limits.message_bytes
+        self._may_be_plain = settings.input.format in ("auto", "json")
         self._registry = SchemaRegistry(settings.input.schema_registry)
         self._reader = DocumentReader(settings, topic, self._registry)
-        self._compile = functools.lru_cache(64)(self._compile_shape)
+        self._compile = functools.lru_cache(64)(Shape)
         self._shape: Shape | None = None
+        self._next_lesson = 0
 
     async def decode(self, records: Sequence[Record]) -> tuple[Readings, list[Refusal]]:
         """The readings in one partition's records, in order, and what was refused. Every record gives at least one.
@@ -37,68 +36,35 @@ class Decoder:
         offered again.
         """
         while True:
-            batch, refusals, needed = self._read(records)
-            if not needed:
-                self._registry.forget_unknown()
-                return batch.readings(self._settings.input.missing), refusals
-            await self._registry.fetch(needed)
+            batch = self._reader.read(records, *self._parse_usual([record.value or b"" for record in records]))
+            if not await self._registry.fetch_missed():
+                return batch.finish(self._sentinels)
 
-    def _read(self, records: Sequence[Record]) -> tuple[Batch, list[Refusal], set[int]]:
-        batch, refusals, needed = Batch(), list[Refusal](), set[int]()
-        bodies = [record.value or b"" for record in records]
-        if max(map(len, bodies), default=0) > (limit := self._settings.limits.message_bytes):
-            bodies = [body if len(body) <= limit else b"" for body in bodies]
-        start, detour = 0, 1
-        while start < len(records):
-            parsed = self._parse_run(bodies, start)
-            end = start + len(parsed)
-            try:
-                if parsed and self._shape and self._shape.add(parsed, records[start:end], batch):
-                    start = end
-            except SchemaNeeded:
-                pass  # The general reader meets it too, and notes it.
-            # Where shapes alternate, looking for runs costs more than it saves.
-            detour = 1 if len(parsed) >= _WORTHWHILE_RUN else min(4 * detour, _LONGEST_DETOUR)
-            end += detour
-            self._read_each(records[start:end], batch, refusals, needed)
-            start = end
-        return batch, refusals, needed
-
-    def _parse_run(self, bodies: list[bytes], start: int) -> list[Any]:
-        window = bodies[start : start + _LONGEST_RUN]
-        parsed = self._shape.parse(window) if self._shape else []
-        if not parsed and (shape := self._learn(bodies[start])):
-            self._shape = shape
-            parsed = shape.parse(window)
-        return parsed
-
-    def _read_each(self, records: Sequence[Record], batch: Batch, refusals: list[Refusal], needed: set[int]) -> None:
-        for record in records:
-            try:
-                rows = self._reader.read(record)
-            except SchemaNeeded as missing:
-                needed.add(missing.args[0])
-                continue
-            for index, row in enumerate(rows, 0 if len(rows) > 1 else NOWHERE):
-                if isinstance(row, tuple):
-                    batch.add(record, index, *row)
-                else:
-                    refusals.append(Refusal(record.offset, index, *row.args))
+    def _parse_usual(self, bodies: list[bytes]) -> tuple[Group | None, Group | None]:
+        """The bodies that are left to parse, and the fields of those that have the topic's usual shape."""
+        if not bodies:
+            return None, None
+        everything = Group(range(len(bodies)), bodies)
+        self._next_lesson -= 1
+        if not self._shape and self._may_be_plain and self._next_lesson < 0:
+            self._shape, self._next_lesson = self._learn(bodies[len(bodies) // 2]), _BATCHES_BETWEEN_LESSONS
+        if not self._shape or max(map(len, bodies)) > self._most_bytes:
+            return everything, None
+        fields, missed = self._shape.parse(bodies)
+        if not missed:
+            return None, Group(everything.owner, [], fields=fields)
+        if 2 * len(missed) > len(bodies):
+            self._shape = None
+        matched = sorted(set(everything.owner).difference(missed))
+        return everything.take(missed), Group(matched, [], fields=fields) if matched else None
 
     def _learn(self, body: bytes) -> Shape | None:
-        plain = self._settings.input.format in ("auto", "json")
-        if not plain or not body.startswith(b"{") or len(body) > _LARGEST_EXAMPLE_BYTES:
+        if not body.startswith(b"{") or len(body) > _LARGEST_EXAMPLE_BYTES:
             return None
         try:
             document = parse_json(body)
-            if self._reader.envelope_of(document):
-                return None
-            return self._compile(outline(document), tuple(self._reader.flatten(document)[0]))
-        except (Refused, RecursionError):
-            return None
-
-    def _compile_shape(self, keys: Outline, paths: tuple[str, ...]) -> Shape | None:
-        try:
-            return Shape(keys, self._reader.layout(paths, ""), self._reader, self._settings.input)
-        except ValueError:
+            keys = tuple(document)
+            self._reader.flatten([document], keys, 0)  # It refuses what is past a limit.
+            return None if self._reader.envelope_of(keys) else self._compile(outline(document))
+        except (Refused, ValueError, RecursionError):
             return None

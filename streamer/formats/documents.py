@@ -1,245 +1,252 @@
-"""The general reader: one Kafka record, in any format, to its readings."""
+"""The reader of every payload format: Kafka records to readings, in the steps that `groups` describes."""
 
 import functools
-import math
-from dataclasses import dataclass
-from typing import Any
+import itertools
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+import numpy as np
 
 from streamer.formats import senml, vocabulary
-from streamer.formats.envelopes import ENVELOPES, Envelope, dig, recognise
-from streamer.formats.flattening import CONTAINERS, TOO_DEEP, Fields, Flattener
+from streamer.formats.batch import Batch
+from streamer.formats.envelopes import ENVELOPES, Envelope, recognise
+from streamer.formats.flattening import Fields, Flattener, pick
+from streamer.formats.groups import Column, Differ, Group, each, parts, present, same
 from streamer.formats.identity import Identity
-from streamer.formats.layout import Layout, check_name, lay_out
+from streamer.formats.influx import parse_line, split_lines
+from streamer.formats.layout import Layout, check_names, lay_out
 from streamer.formats.record import Record
-from streamer.formats.refusals import Refused, quote
-from streamer.formats.registry import SchemaRegistry, stamp_by_type
-from streamer.formats.scalars import join_names, to_name, to_number
-from streamer.formats.syntax import parse_bare_value, parse_influx, parse_json, syntax_of
+from streamer.formats.refusals import EMPTY, TOO_DEEP, Refused
+from streamer.formats.registry import SchemaRegistry
+from streamer.formats.scalars import to_names, to_numbers
+from streamer.formats.syntax import parse_bare_value, parse_json, parse_json_column, syntax_of
 from streamer.settings import Settings
 
-Row = tuple[str, int, dict[str, float]]
-"""A reading's stream, time and values."""
-Rows = list[Row | Refused]
+Step = Callable[[Group], None]
 
-_EMPTY = ("empty", "The message holds no value to forecast. Check input.channels and input.format.")
+_MOST_SPLITS = 8
 _TELEGRAF = ENVELOPES["telegraf"]
 
 
-@dataclass(slots=True)
-class _Around:
-    """What an object inherits from the envelope or the objects that hold it."""
-
-    stream: str
-    loose_id: str
-    stamp: Any
-    fields: Fields
-    """Those that `input.stream` names."""
-    prefix: str
-    """Begins the names of its channels."""
-    depth: int
-    in_list: bool = False
-
-
-_TOP = _Around("", "", None, {}, "", 0)
-
-
 class DocumentReader:
-    """What it makes of a record depends on that record and the settings alone."""
-
     def __init__(self, settings: Settings, topic: str, registry: SchemaRegistry) -> None:
-        self._input = settings.input
-        self._limits = settings.limits
+        self._format, self._stream_fields, self._time_field = (
+            settings.input.format,
+            settings.input.stream,
+            settings.input.time,
+        )
+        self._chooses_channels = bool(settings.input.channels or settings.input.exclude)
+        self._most_bytes, self._nesting = settings.limits.message_bytes, settings.limits.nesting
         self._registry = registry
-        self.identity = Identity(settings, topic, registry)
-        self.flatten = Flattener(settings).flatten
-        self.layout = functools.lru_cache(1024)(functools.partial(lay_out, settings=settings))
+        self._identity = Identity(settings, topic, registry)
         self._is_wanted = functools.lru_cache(4096)(functools.partial(vocabulary.is_wanted, settings=settings.input))
-        self._chooses = bool(settings.input.channels or settings.input.exclude)
-        self._recognises = self._input.format in ("auto", "confluent")
-        envelope = ENVELOPES.get(self._input.format)
-        self.envelope_of = recognise if self._recognises else lambda document: envelope
+        self._layout = functools.lru_cache(1024)(functools.partial(lay_out, settings=settings.input))
+        self._recognises = self._format in ("auto", "confluent")
+        self.flatten = Flattener(settings).flatten
+        self._pending: list[tuple[Step, Group, int]] = []
+        self._batch = Batch(())
 
-    def read(self, record: Record) -> Rows:
-        """At least one reading or refusal. Raises only SchemaNeeded."""
-        rows: Rows = []
-        try:
-            self._read_body(record, rows)
-        except Refused as refused:
-            return [refused]
-        except RecursionError:
-            return [Refused(*TOO_DEEP)]
-        return rows if len(rows) == 1 else _merge(rows) or [Refused(*_EMPTY)]
+    def read(self, records: Sequence[Record], bodies: Group | None, flattened: Group | None) -> Batch:
+        """Read the `bodies`, and the plain objects whose `fields` have been `flattened` already."""
+        batch = self._batch = Batch(records)
+        self._pending = [
+            (step, group, 0) for step, group in ((self._bodies, bodies), (self._fields, flattened)) if group
+        ]
+        while self._pending:
+            step, group, splits = self._pending.pop()
+            try:
+                step(group)
+            except Refused as refused:
+                batch.refuse(group, *refused.args)
+            except Differ as differ:
+                # Each split repeats the step, so a group that keeps falling apart is taken item by item.
+                labels = differ.args[0] if splits < _MOST_SPLITS else range(len(group.owner))
+                self._pending += [(step, group.take(places), splits + 1) for places in parts(labels)]
+        return batch
 
-    def _read_body(self, record: Record, rows: Rows) -> None:
-        body, kind = record.value, self._input.format
-        if not body or body.isspace():
+    def envelope_of(self, keys: tuple[str, ...], in_envelope: bool = False) -> Envelope | None:
+        """`input.format` names the outermost envelope."""
+        return recognise(keys) if self._recognises or in_envelope else ENVELOPES.get(self._format)
+
+    def _then(self, step: Step, group: Group) -> None:
+        if group.owner:
+            self._pending.append((step, group, 0))
+
+    def _bodies(self, group: Group) -> None:
+        bodies = group.items
+        if not same(map(bool, bodies)):
             raise Refused("empty", "The message is empty. Send tombstones to another topic.")
-        if len(body) > self._limits.message_bytes:
-            raise Refused("too_large", f"The message has {len(body)} bytes. Send less, or raise limits.message_bytes.")
-        syntax = syntax_of(body) if kind == "auto" else kind
+        if max(map(len, bodies)) > self._most_bytes and same(len(body) > self._most_bytes for body in bodies):
+            raise Refused("too_large", f"The message is over {self._most_bytes} bytes. Raise limits.message_bytes.")
+        syntax = same(map(syntax_of, bodies))
+        if self._format != "auto" and syntax != "confluent":
+            syntax = self._format
         if syntax == "number":
-            self._read_value(parse_bare_value(body), "value", record, _TOP, rows)
+            self._values(group.holding(each(parse_bare_value, bodies)), "value")
         elif syntax == "influx":
-            for line in parse_influx(body):
-                if isinstance(line, Refused):
-                    rows.append(line)
-                else:
-                    self._read_envelope(line, _TELEGRAF, record, _TOP, rows)
-        elif syntax == "confluent" or body[0] == 0:
-            document = self._registry.read(body)
-            stamp = None if self._input.time else stamp_by_type(document)
-            self._read_document(document, record, _Around("", "", stamp, {}, "", 0), rows)
+            self._then(self._lines, group.holding(each(split_lines, bodies)).explode())
+        elif syntax == "confluent":
+            self._then(self._documents, group.holding(each(self._registry.read, bodies)))
         else:
-            self._read_document(parse_json(body), record, _TOP, rows)
+            self._then(self._documents, group.holding(parse_json_column(bodies) or each(parse_json, bodies)))
 
-    def _read_document(self, document: Any, record: Record, around: _Around, rows: Rows) -> None:
-        if around.depth >= self._limits.nesting:
+    def _lines(self, group: Group) -> None:
+        self._then(functools.partial(self._envelopes, envelope=_TELEGRAF), group.holding(each(parse_line, group.items)))
+
+    def _documents(self, group: Group) -> None:
+        if group.depth >= self._nesting:
             raise Refused(*TOO_DEEP)
-        if type(document) is list:
-            self._read_list(document, record, around, rows)
-        elif type(document) is not dict:
-            self._read_value(document, "value", record, around, rows)
-        elif (envelope := self.envelope_of(document)) is None:
-            self._read_object(document, record, around, rows)
-        elif envelope is _TELEGRAF and type(document.get("metrics")) is list:
-            self._read_list(document["metrics"], record, around, rows)
-        else:
-            self._read_envelope(document, envelope, record, around, rows)
-
-    def _read_list(self, items: list[Any], record: Record, outer: _Around, rows: Rows) -> None:
-        if self._input.format == "senml" or (self._recognises and senml.is_pack(items)):
-            return self._read_senml(items, record, outer, rows)
-        around = _Around(outer.stream, outer.loose_id, outer.stamp, outer.fields, outer.prefix, outer.depth + 1, True)
-        if not CONTAINERS.issuperset(map(type, items)):
-            # One refusal, not one an item: each dead letter carries the whole message.
-            rows.append(Refused("unreadable", "The list holds bare values. Send an object for each reading."))
-        for item in items:
-            if type(item) in CONTAINERS:
-                self._read_document(item, record, around, rows)
-        return None
-
-    def _read_envelope(self, document: Fields, envelope: Envelope, record: Record, outer: _Around, rows: Rows) -> None:
-        stream = envelope.stream_of(document) or outer.stream
-        stamp = dig(document, self._input.time) if self._input.time else envelope.stamp_of(document)
-        fields = outer.fields
-        if self._input.stream:
-            fields = fields | {path: value for path in self._input.stream if (value := dig(document, path)) is not None}
-        stamp = outer.stamp if stamp is None else stamp
-        around = _Around(stream, outer.loose_id, stamp, fields, outer.prefix, outer.depth + 1)
-        try:
-            if envelope.stream and not (stream or self._input.stream):
-                raise Refused(
-                    "stream", f"The message has no {envelope.stream}. Check input.format, or set input.stream."
-                )
-            body = envelope.body_of(document)
-            if type(body) not in CONTAINERS:
-                self._read_value(body, envelope.channel_of(document), record, around, rows)
-            elif envelope.forwards or type(body) is list:
-                self._read_document(body, record, around, rows)
+        kind = same(map(type, group.items))
+        if kind is list:
+            self._lists(group)
+        elif kind is dict:
+            keys = same(map(tuple, group.items))
+            envelope = self.envelope_of(keys, group.in_envelope)
+            if envelope is None:
+                self._objects(group, keys)
+            elif envelope is _TELEGRAF and "metrics" in keys:
+                self._then(self._documents, group.holding(pick(group.items, "metrics")))
             else:
-                self._read_object(body, record, around, rows, only_values=True)
-        except Refused as refused:
-            rows.append(refused)
+                self._envelopes(group, envelope)
+        elif group.in_list:
+            raise Refused("unreadable", "The list holds a bare value. Send an object for each reading.")
+        else:
+            self._values(group, "value")
 
-    def _read_object(
-        self, document: Fields, record: Record, around: _Around, rows: Rows, only_values: bool = False
-    ) -> None:
-        fields, lists = self.flatten(document, around.depth)
-        layout = self.layout(tuple(fields), around.prefix)
-        stream, loose_id, stamp = around.stream, around.loose_id, around.stamp
-        if not only_values and (layout.stream or layout.loose_id) and not self._input.stream:
-            try:
-                stream, loose_id = _ids(fields, layout, around)
-            except Refused as refused:
-                return rows.append(refused)
-        if not only_values and layout.time and (own := _stamp(fields, layout.time)) is not None:
-            stamp = own
-        known = around.fields | fields if around.fields else fields
-        values = self._values(fields, layout, around.prefix)
-        if not (lists and all(map(math.isnan, values.values()))):
-            try:
-                name = self.identity.stream(record, known, stream, loose_id)
-                rows.append((name, self.identity.time(record, stamp), values) if values else Refused(*_EMPTY))
-            except Refused as refused:
-                rows.append(refused)
-        for path, items in lists:
+    def _lists(self, group: Group, first_rank: int = 0) -> None:
+        if self._format == "senml" or (self._recognises and same(map(senml.is_pack, group.items))):
+            self._then(self._senml, group.holding(each(senml.resolve, group.items)).explode(first_rank))
+        else:
+            inner = group.explode(first_rank)
+            inner.depth, inner.in_list = group.depth + 1, True
+            self._then(self._documents, inner)
+
+    def _envelopes(self, group: Group, envelope: Envelope) -> None:
+        documents = group.items
+        inner = group.holding(envelope.bodies(documents))
+        inner.depth, inner.in_envelope = group.depth + 1, True
+        if self._stream_fields:
+            given = {path: column for path in self._stream_fields if (column := present(pick(documents, path)))}
+            inner.fields = group.fields | given
+        elif envelope.stream:
+            inner.stream = envelope.streams(documents)
+        times = (present(pick(documents, path)) for path in ([self._time_field] if self._time_field else envelope.time))
+        inner.stamp = next(filter(None, times), group.stamp)
+        kind = same(map(type, inner.items))
+        if kind is dict and not envelope.forwards:
+            self._objects(inner, same(map(tuple, inner.items)), only_values=True)
+        elif kind in (dict, list):
+            self._then(self._documents, inner)
+        else:
+            self._values(inner, envelope.channels(documents))
+
+    def _objects(self, group: Group, keys: tuple[str, ...], only_values: bool = False) -> None:
+        scalars, lists = self.flatten(group.items, keys, group.depth)
+        layout = self._layout(tuple(scalars), group.prefix)
+        own = self._with_own(group, scalars, layout, only_values)
+        self._then(functools.partial(self._readings, layout=layout, holds_lists=bool(lists)), own)
+        inherited = {path: own.fields[path] for path in self._stream_fields if path in own.fields}
+        for place, (path, column) in enumerate(lists.items()):
+            inner = own.holding(column)
+            inner.fields, inner.depth = inherited, group.depth + 1
             # Lists named `temperature` and `humidity` may both hold a `value`.
-            prefix = around.prefix + ("" if path.rpartition(".")[2].lower() in vocabulary.LISTS else f"{path}.")
-            inherited = {source: known[source] for source in self._input.stream if source in known}
-            inside = _Around(stream, loose_id, stamp, inherited, check_name(prefix), around.depth + 1)
-            self._read_list(items, record, inside, rows)
-        return None
+            inner.prefix += "" if path.rpartition(".")[2].lower() in vocabulary.LISTS else f"{path}."
+            self._then(functools.partial(self._lists, first_rank=place), inner)
 
-    def _values(self, fields: Fields, layout: Layout, prefix: str) -> dict[str, float]:
-        values = {}
-        for path in layout.channels:
-            value = fields[path]
-            values[prefix + path] = value if type(value) is float else to_number(value)
-        if not layout.pair:
-            return values
-        label, value = fields[layout.pair[0]], to_number(fields[layout.pair[1]])
-        if type(label) is float:  # Two measurements that happen to be called `type` and `value`.
-            return self._wanted({prefix + layout.pair[0]: label, prefix + layout.pair[1]: value, **values})
-        name = prefix + (check_name(to_name(label)) or layout.pair[1])
-        # Fields beside a pair, such as its quality, come once for each name.
-        beside = {f"{name}.{path[len(prefix) :]}": number for path, number in values.items() if not math.isnan(number)}
-        return self._wanted({name: value, **beside})
+    def _fields(self, group: Group) -> None:
+        layout = self._layout(tuple(group.fields), "")
+        self._readings(self._with_own(group, group.fields, layout, only_values=False), layout, holds_lists=False)
 
-    def _wanted(self, values: dict[str, float]) -> dict[str, float]:
-        return {name: value for name, value in values.items() if self._is_wanted(name)} if self._chooses else values
+    def _with_own(self, group: Group, scalars: Fields, layout: Layout, only_values: bool) -> Group:
+        """The group with its objects' own fields, ids and times laid over those that it inherits."""
+        own = group.holding(group.items)
+        own.fields = group.fields | scalars
+        if not only_values:
+            if not self._stream_fields:
+                own.stream, own.loose_id = self._identity.ids(group, scalars, layout)
+            own.stamp = _stamps(scalars, layout, self._time_field is None and not group.stamp) or group.stamp
+        return own
 
-    def _read_value(self, value: Any, name: str, record: Record, around: _Around, rows: Rows) -> None:
-        values = self._wanted({check_name(name): to_number(value)})
-        if not values:
-            raise Refused(*_EMPTY)
-        stream = self.identity.stream(record, around.fields, around.stream, around.loose_id)
-        rows.append((stream, self.identity.time(record, around.stamp), values))
+    def _readings(self, group: Group, layout: Layout, holds_lists: bool) -> None:
+        table = np.empty((len(group.owner), len(layout.channels)))
+        for place, path in enumerate(layout.channels):
+            table[:, place] = to_numbers(group.fields[path])
+        if layout.pair:
+            self._pairs(group, layout, table)
+        elif not (holds_lists and same(np.isnan(table).all(axis=1).tolist())):
+            streams, times = self._identity.streams(group, self._batch.records), self._times(group)
+            if not layout.channels:
+                raise Refused(*EMPTY)
+            self._batch.add(group, streams, times, layout.names, table)
 
-    def _read_senml(self, pack: list[Any], record: Record, around: _Around, rows: Rows) -> None:
-        for base, seconds, values in senml.resolve(pack):
-            try:
-                if values := self._wanted(values):
-                    stream = self.identity.stream(record, around.fields | {"bn": base}, base or around.stream)
-                    if abs(seconds) < senml.RELATIVE_SECONDS:
-                        time = self.identity.record_time(record) + round(1000 * seconds)
-                    else:
-                        time = self.identity.time(record, seconds)
-                    rows.append((stream, time, values))
-            except Refused as refused:
-                rows.append(refused)
+    def _pairs(self, group: Group, layout: Layout, beside: np.ndarray) -> None:
+        assert layout.pair
+        label, value = layout.pair
+        labels, values = group.fields[label], to_numbers(group.fields[value])
+        streams, times = self._identity.streams(group, self._batch.records), self._times(group)
+        if float in set(map(type, labels)) and same(type(item) is float for item in labels):
+            # Measurements that happen to be called `type` and `value`.
+            columns = {label: to_numbers(labels), value: values, **dict(zip(layout.channels, beside.T, strict=True))}
+            for path, column in columns.items():
+                self._add_named(group, streams, times, [group.prefix + path] * len(labels), column)
+            return
+        names = check_names([group.prefix + (name or value) for name in to_names(labels)])
+        self._add_named(group, streams, times, names, values)
+        # Numbers beside a pair, such as its quality, come once for each name.
+        for path, column in zip(layout.channels, beside.T, strict=True):
+            if (known := ~np.isnan(column)).any():
+                self._add_named(group, streams, times, [f"{name}.{path}" for name in names], column, known.tolist())
+
+    def _values(self, group: Group, names: str | Column) -> None:
+        names = [names] * len(group.owner) if isinstance(names, str) else check_names(names)
+        streams = self._identity.streams(group, self._batch.records)
+        self._add_named(group, streams, self._times(group), names, to_numbers(group.items))
+
+    def _senml(self, group: Group) -> None:
+        bases, seconds, names, values = map(list, zip(*group.items, strict=True))
+        own = group.holding(values)
+        if same(map(bool, bases)):
+            own.stream, own.fields = bases, group.fields | {"bn": bases}
+        streams = self._identity.streams(own, self._batch.records)
+        if same([abs(count) < senml.RELATIVE_SECONDS for count in seconds]):
+            now = self._identity.record_times(group, self._batch.records)
+            times = [time + round(1000 * count) for time, count in zip(now, seconds, strict=True)]
+        else:
+            own.stamp = seconds
+            times = self._times(own)
+        self._add_named(own, streams, times, check_names(names), to_numbers(values))
+
+    def _times(self, group: Group) -> Column:
+        return self._identity.times(group, self._batch.records)
+
+    def _add_named(
+        self,
+        group: Group,
+        streams: Column,
+        times: Column,
+        names: Column,
+        values: np.ndarray,
+        keep: Column | None = None,
+    ) -> None:
+        """One value an item, each with its own channel."""
+        if self._chooses_channels:
+            keep = [
+                self._is_wanted(name) and kept
+                for name, kept in zip(names, keep or itertools.repeat(True), strict=False)
+            ]
+        if keep and not all(keep):
+            group, values = group.take(np.flatnonzero(keep).tolist()), values[keep]
+            streams, times, names = (list(itertools.compress(column, keep)) for column in (streams, times, names))
+        self._batch.add_named(group, streams, times, names, values)
 
 
-def _ids(fields: Fields, layout: Layout, around: _Around) -> tuple[str, str]:
-    """The sure and the loose name of an object's stream, within the stream of what holds it."""
-    parts = [to_name(fields[path]) for path in layout.stream]
-    if parts and not parts[0]:
-        raise Refused("stream", f"The field {quote(layout.stream[0])} names nothing. Fill it in, or set input.stream.")
-    if layout.loose_id and not parts:
-        loose_id = to_name(fields[layout.loose_id])
-        if not (loose_id and around.in_list):
-            return around.stream, loose_id or around.loose_id
-        parts = [loose_id]  # The record's key cannot tell the items of a list apart.
-    name = parts[0] if len(parts) == 1 else join_names([part for part in parts if part])
-    return (name if around.stream in ("", name) else join_names([around.stream, *parts])), ""
-
-
-def _stamp(fields: Fields, paths: tuple[str, ...]) -> Any:
-    stamp = fields[paths[-1]]
-    is_time_of_day = len(paths) == 2 and isinstance(stamp, str) and ":" in stamp[:3]
-    return f"{fields[paths[0]]} {stamp}" if is_time_of_day else stamp
-
-
-def _merge(rows: Rows) -> Rows:
-    """Join a message's values of one stream and time into one reading, unless a channel repeats."""
-    merged: Rows = []
-    latest: dict[tuple[str, int], dict[str, float]] = {}
-    for row in rows:
-        if isinstance(row, tuple):
-            values = latest.get(row[:2])
-            if values is not None and values.keys().isdisjoint(row[2]):
-                values.update(row[2])
-                continue
-            latest[row[:2]] = row[2]
-        merged.append(row)
-    # Every dead letter carries the whole message, so one that is wrong throughout gets just one.
-    return merged if latest else merged[:1]
+def _stamps(scalars: Fields, layout: Layout, by_type: bool) -> Column | None:
+    if not layout.time:
+        # Avro declares a timestamp by its type, whatever its name.
+        typed = (scalars[path] for path in sorted(scalars) if by_type and datetime in set(map(type, scalars[path])))
+        column = next(typed, None)
+        return column if column and same(map(type, column)) else None
+    stamps = present(scalars[layout.time[-1]])
+    if stamps and len(layout.time) == 2 and same(isinstance(stamp, str) and ":" in stamp[:3] for stamp in stamps):
+        return list(map("{} {}".format, scalars[layout.time[0]], stamps))
+    return stamps

@@ -1,11 +1,12 @@
 """The JSON that platforms wrap around a device's values, each as a preset of paths."""
 
 from dataclasses import dataclass
-from typing import Any
 
+from streamer.formats.flattening import pick
+from streamer.formats.groups import Column, each, same
 from streamer.formats.refusals import Refused
-from streamer.formats.scalars import to_name
-from streamer.formats.syntax import parse_json
+from streamer.formats.scalars import to_names
+from streamer.formats.syntax import parse_json, parse_json_column
 
 _SERIES_ESCAPES = str.maketrans({character: f"\\{character}" for character in ",=\\"})
 
@@ -27,33 +28,30 @@ class Envelope:
     forwards: bool = False
     """The body is the device's own message, maybe as a string, and may have an id and a time of its own."""
 
-    def stream_of(self, document: dict[str, Any]) -> str:
-        """With tags it is Influx's series key, such as `cpu,core=0,host=a`."""
-        name = to_name(dig(document, self.stream)) if self.stream else ""
-        tags = document.get(self.tags) if self.tags else None
-        if not name or not isinstance(tags, dict):
-            return name
-        key = name + "".join([f",{tag}={tags[tag]}" for tag in sorted(tags)])
-        if key.count(",") == key.count("=") == len(tags) and "\\" not in key:
-            return key
-        return _escape(name) + "".join(f",{_escape(tag)}={_escape(tags[tag])}" for tag in sorted(tags))
-
-    def stamp_of(self, document: dict[str, Any]) -> Any:
-        for path in self.time:
-            if (stamp := dig(document, path)) is not None:
-                return stamp
-        return None
-
-    def body_of(self, document: dict[str, Any]) -> Any:
-        body = dig(document, self.body)
-        if body is None and self.body not in document:
+    def bodies(self, documents: Column) -> Column:
+        bodies = pick(documents, self.body)
+        if None in bodies and same([body is None for body in bodies]) and not same(self.body in d for d in documents):
             raise Refused("empty", f"The message has no {self.body}. Check the device's decoder, and input.format.")
-        if self.forwards and isinstance(body, str) and body.lstrip().startswith(("{", "[")):
-            return parse_json(body.encode())
-        return body
+        if self.forwards and same([type(body) is str and body.lstrip().startswith(("{", "[")) for body in bodies]):
+            return parse_json_column(bodies) or each(parse_json, list(map(str.encode, bodies)))
+        return bodies
 
-    def channel_of(self, document: dict[str, Any]) -> str:
-        return (self.channel and to_name(document.get(self.channel))) or self.bare_name
+    def streams(self, documents: Column) -> Column:
+        """With tags each is Influx's series key, such as `cpu,core=0,host=a`."""
+        names = to_names(pick(documents, self.stream or ""))
+        if not same(map(bool, names)):
+            raise Refused("stream", f"The message has no {self.stream}. Check input.format, or set input.stream.")
+        if not self.tags or same(map(type, tags := pick(documents, self.tags))) is not dict:
+            return names
+        keys = sorted(same(map(tuple, tags)))
+        pattern = "%s" + "".join(f",{key.replace('%', '%%')}=%s" for key in _escaped(keys))
+        values = (_escaped(to_names([tag[key] for tag in tags])) for key in keys)
+        return list(map(pattern.__mod__, zip(_escaped(names), *values, strict=True)))
+
+    def channels(self, documents: Column) -> Column | str:
+        if not self.channel:
+            return self.bare_name
+        return [name or self.bare_name for name in to_names(pick(documents, self.channel))]
 
 
 ENVELOPES = {
@@ -80,31 +78,17 @@ ENVELOPES = {
         {"entity_id", "state", "last_updated"}, "state", "entity_id", ("last_updated",), bare_name="state"
     ),
 }
-_MARKS = frozenset().union(*(envelope.marks for envelope in ENVELOPES.values()))
 
 
-def recognise(document: dict[str, Any]) -> Envelope | None:
-    """The envelope that a document's top-level fields give away."""
-    if not _MARKS.isdisjoint(document):
-        fields = document.keys()
-        for envelope in ENVELOPES.values():
-            # ThingsBoard's fields are common words, and a message with more of them may name its own stream.
-            if fields >= envelope.marks and (envelope.body != "values" or len(fields) == 2):
-                return envelope
+def recognise(keys: tuple[str, ...]) -> Envelope | None:
+    """The envelope that a document's top-level keys give away."""
+    for envelope in ENVELOPES.values():
+        # ThingsBoard's keys are common words, and a message with more of them may name its own stream.
+        if envelope.marks.issubset(keys) and (envelope.body != "values" or len(keys) == 2):
+            return envelope
     return None
 
 
-def dig(document: Any, path: str) -> Any:
-    """The value at a dotted path, or None."""
-    while isinstance(document, dict):
-        if path in document:
-            return document[path]
-        head, dot, path = path.partition(".")
-        if not dot:
-            break
-        document = document.get(head)
-    return None
-
-
-def _escape(part: Any) -> str:
-    return str(part).translate(_SERIES_ESCAPES)
+def _escaped(names: Column) -> Column:
+    text = "".join(names)
+    return [name.translate(_SERIES_ESCAPES) for name in names] if "," in text or "=" in text or "\\" in text else names

@@ -1,20 +1,23 @@
-"""The stream and the time of a reading, where they come from the settings or from the Kafka record."""
+"""The stream and the time of readings: from their fields, the settings or the Kafka record."""
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 from streamer.formats import vocabulary
+from streamer.formats.groups import Column, Group, each, same
+from streamer.formats.layout import Layout
 from streamer.formats.record import Record
 from streamer.formats.refusals import Refused, quote
 from streamer.formats.registry import SchemaRegistry
-from streamer.formats.scalars import MAX_NAME, MAX_TIME, Clock, join_names, to_name
+from streamer.formats.scalars import MAX_NAME, MAX_TIME, Clock, join_columns, join_names, to_name, to_names
 from streamer.formats.syntax import parse_json
 from streamer.settings import Settings
 
 _HEADER = "record.header."
 _SERIAL_OR_UUID = re.compile(r"\d+|[\da-f]{8}(-?[\da-f]{4}){3}-?[\da-f]{12}", re.IGNORECASE)
+_PLAIN_KEYS = re.compile(rb"[ !#-z|-~]*+")
 
 
 class Identity:
@@ -23,77 +26,101 @@ class Identity:
         self._sources = settings.input.stream
         self._time_field = settings.input.time
         self._registry = registry
-        self.clock = Clock(settings.input, settings.forecast.timezone)
+        self._clock = Clock(settings.input, settings.forecast.timezone)
 
-    def stream(self, record: Record, fields: Mapping[str, Any], named: str = "", loose_id: str = "") -> str:
-        """The stream of a reading whose fields call it `named` or, less surely, `loose_id`."""
+    def ids(self, group: Group, scalars: dict[str, Column], layout: Layout) -> tuple[Column | None, Column | None]:
+        """The sure and the loose names of some objects' streams, within the streams of what holds them."""
+        own = [_filled(scalars[path]) for path in layout.stream]
+        if own and not own[0]:
+            raise Refused(
+                "stream", f"The field {quote(layout.stream[0])} names nothing. Fill it in, or set input.stream."
+            )
+        ids = list(filter(None, own))
+        if not ids and layout.loose_id and (loose := _filled(scalars[layout.loose_id])):
+            # The key cannot tell a list's items apart. Elsewhere only an `id` not made for each message outranks it.
+            may_outrank = layout.loose_id.lower() == "id" and not group.stream
+            if not (group.in_list or (may_outrank and same([not _SERIAL_OR_UUID.fullmatch(name) for name in loose]))):
+                return group.stream, loose
+            ids = [loose]
+        if not ids:
+            return group.stream, group.loose_id
+        if group.stream and not same(map(str.__eq__, group.stream, ids[0])):
+            ids.insert(0, group.stream)
+        return join_columns(ids), None
+
+    def streams(self, group: Group, batch: Sequence[Record]) -> Column:
         if self._sources:
-            name = join_names([self._configured(source, record, fields) for source in self._sources])
-        elif named:
-            name = named
-        elif loose_id and _is_own_id(loose_id, fields):
-            name = loose_id
+            names = join_columns([self._configured(source, group, batch) for source in self._sources])
         else:
-            name = (record.headers and self._usual_header(record)) or self._key(record) or loose_id
-        if not name:
+            names = group.stream or self._from_records([batch[place] for place in group.owner]) or group.loose_id or []
+        if not names:
             detail = (
                 "No usual field, header or key names the stream. Set input.stream to what does, or to record.topic."
             )
             raise Refused("stream", detail)
-        if len(name) > MAX_NAME:
+        if max(map(len, names)) > MAX_NAME and same(len(name) > MAX_NAME for name in names):
             raise Refused("stream", f"The stream's name is over {MAX_NAME} characters long. Set input.stream.")
-        return name
+        return names
 
-    def time(self, record: Record, stamp: Any) -> int:
-        """The time of a reading whose fields say `stamp`."""
+    def times(self, group: Group, batch: Sequence[Record]) -> Column:
         if self._time_field != "record.time":
-            if stamp is not None:
-                return self.clock.read(stamp)
+            if group.stamp:
+                return self._clock.read_alike(group.stamp) or each(self._clock.read, group.stamp)
             if self._time_field:
                 raise Refused("time", f"The message has no {quote(self._time_field)}. Send it, or change input.time.")
-        return self.record_time(record)
+        return self.record_times(group, batch)
 
-    def record_time(self, record: Record) -> int:
-        if record.timestamp is None or not 0 <= record.timestamp < MAX_TIME:
+    def record_times(self, group: Group, batch: Sequence[Record]) -> Column:
+        times = [batch[place].timestamp for place in group.owner]
+        if not same([time is not None and 0 <= time < MAX_TIME for time in times]):
             raise Refused("time", "Neither the message nor its record has a usable time. Send one, or set input.time.")
-        return record.timestamp
+        return times
 
-    def _configured(self, source: str, record: Record, fields: Mapping[str, Any]) -> str:
+    def _configured(self, source: str, group: Group, batch: Sequence[Record]) -> Column:
         if source == "record.key":
-            name = self._key(record)
+            column = self._keys([batch[place].key for place in group.owner])
         elif source == "record.topic":
-            name = self._topic
+            column = [self._topic] * len(group.owner)
         elif source.startswith(_HEADER):
-            name = to_name(dict(record.headers).get(source.removeprefix(_HEADER)))
+            header = source.removeprefix(_HEADER)
+            column = [dict(batch[place].headers).get(header) for place in group.owner]
         else:
-            name = to_name(fields.get(source))
-        if not name:
-            raise Refused("stream", f"The message has no {quote(source)}. Send it, or change input.stream.")
-        return name
+            column = group.fields.get(source, [None])
+        if names := _filled(column):
+            return names
+        raise Refused("stream", f"The message has no {quote(source)}. Send it, or change input.stream.")
 
-    def _usual_header(self, record: Record) -> str:
-        headers = {name: value for name, value in record.headers if len(name) <= MAX_NAME}
-        parts = [to_name(headers[name]) for name in _stream_headers(tuple(headers)[:64])]
-        return join_names(parts) if parts and all(parts) else ""
+    def _from_records(self, records: list[Record]) -> Column | None:
+        headers = [record.headers for record in records]
+        named = any(headers) and _filled(list(map(_stream_of_headers, headers)))
+        return named or _filled(self._keys([record.key for record in records]))
 
-    def _key(self, record: Record) -> str:
-        key = record.key
-        if not key:
-            return ""
+    def _keys(self, keys: Column) -> Column:
+        if all(keys) and _PLAIN_KEYS.fullmatch(b"".join(keys)):
+            return list(map(bytes.decode, keys))
+        return list(map(self._key, keys))
+
+    def _key(self, key: bytes | None) -> str:
         try:
-            if key[0] == 0 and self._registry.is_configured:
-                return _key_document(self._registry.read(key))
-            if key[0] in b'{"':
-                return _key_document(parse_json(key))
+            if key and key[0] == 0 and any(key[1:5]) and self._registry.is_configured:
+                return _key_document(self._registry.read(key)) or to_name(key)
+            if key and key[0] in b'{"':
+                return _key_document(parse_json(key)) or to_name(key)
         except Refused:
             pass  # It only began like a structured key: a Java long starts with a zero byte too.
         return to_name(key)
 
 
-def _is_own_id(loose_id: str, fields: Mapping[str, Any]) -> bool:
-    """A plain `id` outranks the key, unless it looks like one that is made for each message."""
-    is_plain = any(fields.get(name) == loose_id for name in ("id", "Id", "ID"))
-    return is_plain and not _SERIAL_OR_UUID.fullmatch(loose_id)
+def _filled(column: Column) -> Column | None:
+    """The column as names, or None where they are all empty."""
+    names = to_names(column)
+    return names if all(names) or same(map(bool, names)) else None
+
+
+def _stream_of_headers(headers: Sequence[tuple[str, bytes | None]]) -> str:
+    values = {name: value for name, value in headers[:64] if len(name) <= MAX_NAME}
+    ids = [to_name(values[name]) for name in _stream_headers(tuple(values))]
+    return join_names(ids) if ids and all(ids) else ""
 
 
 @functools.lru_cache(256)
@@ -107,7 +134,5 @@ def _key_document(key: Any) -> str:
         key = key["payload"]
     if not isinstance(key, dict):
         return to_name(key)
-    parts = [to_name(key[field]) for field in sorted(key)]
-    if not parts or not all(parts):
-        raise Refused
-    return join_names(parts)
+    ids = [to_name(key[field]) for field in sorted(key)]
+    return join_names(ids) if ids and all(ids) else ""

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 from streamer.formats import vocabulary
+from streamer.formats.groups import Column, each
 from streamer.formats.refusals import Refused, quote
 from streamer.formats.scalars import MAX_NAME
-from streamer.settings import Settings
-
-_SPARE_FIELDS = 1024
+from streamer.settings.inputs import InputSettings
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,35 +21,35 @@ class Layout:
     """The fields of a name and value pair."""
     channels: tuple[str, ...]
     """Sorted, so that the order of a message's fields changes nothing."""
+    names: tuple[str, ...]
+    """Those channels' full names."""
 
 
-def lay_out(paths: tuple[str, ...], prefix: str, settings: Settings) -> Layout:
+def lay_out(paths: tuple[str, ...], prefix: str, settings: InputSettings) -> Layout:
     """The layout of an object with these dotted `paths`, whose channels' names will begin with `prefix`."""
-    given = settings.input
-    if len(paths) > settings.limits.channels + _SPARE_FIELDS:
-        raise Refused(
-            "too_many_channels", f"The message has {len(paths)} fields. Send fewer, or raise limits.channels."
-        )
-    check_name(max(paths, key=len, default=""))
-
-    stream, pair = vocabulary.find_stream_and_pair(paths, given.stream, given.name, given.value)
-    time = _find_time(paths, given.time)
+    stream, pair = vocabulary.find_stream_and_pair(paths, settings.stream, settings.name, settings.value)
+    time = _find_time(paths, settings.time)
 
     taken = {*stream, *time, *(pair or ())}
-    channels = [path for path in paths if path not in taken and vocabulary.is_measurement(path, given)]
+    channels = [path for path in paths if path not in taken and vocabulary.is_measurement(path, settings)]
     if not pair:
-        channels = [path for path in channels if vocabulary.is_wanted(prefix + path, given)]
+        channels = [path for path in channels if vocabulary.is_wanted(prefix + path, settings)]
     loose = [path for path in paths if path not in taken and vocabulary.may_name_source(path)]
     loose = [path for path in loose if not vocabulary.names_place(path)]
     loose = [path for path in loose if vocabulary.plain(path) == "id"] or loose
     loose_id = loose[0] if len(loose) == 1 and loose[0] not in channels else None
-    return Layout(stream, loose_id, time, pair, tuple(sorted(channels)))
+    channels.sort()
+    return Layout(stream, loose_id, time, pair, tuple(channels), tuple(check_name(prefix + path) for path in channels))
 
 
 def check_name(name: str) -> str:
     if len(name) > MAX_NAME:
         raise Refused("too_large", f"The name {quote(name)} is over {MAX_NAME} characters long. Send a shorter one.")
     return name
+
+
+def check_names(names: Column) -> Column:
+    return names if max(map(len, names)) <= MAX_NAME else each(check_name, names)
 
 
 def _find_time(paths: tuple[str, ...], given: str | None) -> tuple[str, ...]:

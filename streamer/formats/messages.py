@@ -1,15 +1,17 @@
 """The messages that streamer reads with no settings and writes. The published JSON Schemas are made from these."""
 
+import sys
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 
 class ReadingMessage(Struct, kw_only=True):
     """One reading. Every other field that holds a number is a channel."""
 
-    stream: Annotated[str, Meta(min_length=1, description="Without it, the record's key is used.")] = ""
+    stream: Annotated[str | int | UnsetType, Meta(description="Without it, the record's key is used.")] = UNSET
     timestamp: Annotated[
         int | float | str | None,
         Meta(description="Epoch seconds to nanoseconds, or ISO 8601. Without it, the record's time is used."),
@@ -53,5 +55,14 @@ class ForecastMessage(Struct, kw_only=True, omit_defaults=True):
     channels: dict[str, ChannelForecast]
 
 
+SCHEMAS: dict[str, type[Struct]] = {"reading": ReadingMessage, "forecast": ForecastMessage}
+
+
 def json_schema(message: type[Struct]) -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(message)}
+
+
+if __name__ == "__main__":
+    for name, definition in SCHEMAS.items():
+        text = msgspec.json.format(msgspec.json.encode(json_schema(definition)))
+        Path(sys.argv[1], f"{name}.json").write_bytes(text + b"\n")

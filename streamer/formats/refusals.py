@@ -20,12 +20,14 @@ REASONS = (
     "too_many_series",
 )
 
+EMPTY = ("empty", "The reading holds no number to forecast. Check input.channels and input.format.")
+TOO_DEEP = ("too_deep", "The message is nested too deeply. Flatten it, or raise limits.nesting.")
 ENGINE_REFUSALS = {
     Outcome.LATE: (
         "late",
         "The stream already has a newer reading. Send each stream's readings in time order, or check its clock.",
     ),
-    Outcome.EMPTY: ("empty", "The reading holds no number to forecast. Check input.channels and input.format."),
+    Outcome.EMPTY: EMPTY,
     Outcome.TOO_MANY_CHANNELS: (
         "too_many_channels",
         "The stream has too many channels. Choose some with input.channels, or raise limits.channels.",
@@ -36,6 +38,8 @@ ENGINE_REFUSALS = {
     ),
 }
 _FRAMING_BYTES = 256
+_WHOLE_COPIES = 100
+_LATER_COPY_BYTES = 8192
 
 
 class Refusal(NamedTuple):
@@ -75,6 +79,8 @@ def dead_letter(
         fields["index"] = refusal.index
     headers = [(name, str(value).encode()) for name, value in fields.items()]
     key, value = record.key, record.value
+    if refusal.index >= _WHOLE_COPIES:  # Or one large message of late readings would become gigabytes.
+        max_bytes = min(max_bytes, _LATER_COPY_BYTES)
     room = max(0, max_bytes - _FRAMING_BYTES - sum(len(name) + len(text) for name, text in headers))
     size = len(key or b"") + len(value or b"")
     if size > room:

@@ -2,7 +2,6 @@
 
 import io
 import ssl
-from datetime import datetime
 from typing import Any
 from urllib.parse import quote as quote_url
 
@@ -21,10 +20,6 @@ _SCHEMA_NOT_FOUND = 40403
 
 class RegistryUnavailable(StreamerError):
     """The schema registry gave no usable answer. The messages are not at fault, so try them again later."""
-
-
-class SchemaNeeded(Exception):
-    """The message cannot be read until the schema whose id is the argument has been fetched."""
 
 
 class _Reference(msgspec.Struct):
@@ -47,10 +42,10 @@ class SchemaRegistry:
         self.is_configured = settings.url is not None
         # By id: a parsed Avro schema, None for JSON, or the reason why its messages cannot be read.
         self._schemas: dict[int, Any] = {}
-        self._unknown: set[int] = set()
+        self._missed: set[int] = set()
 
     def read(self, framed: bytes) -> Any:
-        """The document in a framed message. Raises Refused or SchemaNeeded."""
+        """The document in a framed message. Its refusal is final only once `fetch_missed` finds nothing."""
         if len(framed) < _FRAME_BYTES or framed[0]:
             raise Refused("unreadable", "The message lacks Confluent's framing. Mend the sender, or set input.format.")
         schema_id, body = int.from_bytes(framed[1:_FRAME_BYTES]), framed[_FRAME_BYTES:]
@@ -59,20 +54,23 @@ class SchemaRegistry:
                 return parse_json(body if body.startswith((b"{", b"[")) else b"")
             except Refused:
                 raise Refused("schema", "The message looks like Avro. Set input.schema_registry.url.") from None
-        if schema_id in self._unknown:
-            raise Refused("schema", f"The registry has no schema {schema_id}. Check input.schema_registry.url.")
         if schema_id not in self._schemas:
-            raise SchemaNeeded(schema_id)
+            self._missed.add(schema_id)
+            raise Refused("schema", f"The registry has no schema {schema_id}. Check input.schema_registry.url.")
         schema = self._schemas[schema_id]
         if isinstance(schema, Refused):
             raise Refused(*schema.args)
         return parse_json(body) if schema is None else _read_avro(body, schema, schema_id)
 
-    def forget_unknown(self) -> None:
-        """An id that the registry lacked may have been given out since."""
-        self._unknown.clear()
+    async def fetch_missed(self) -> bool:
+        """Ask for the schemas that `read` has missed. If any is found, what was read must be read again."""
+        missed, self._missed = self._missed, set()
+        if not missed:
+            return False
+        await self._fetch(missed)
+        return not missed.isdisjoint(self._schemas)
 
-    async def fetch(self, schema_ids: set[int]) -> None:
+    async def _fetch(self, schema_ids: set[int]) -> None:
         import aiohttp
 
         settings = self._settings
@@ -93,8 +91,8 @@ class SchemaRegistry:
     async def _fetch_one(self, session: Any, schema_id: int) -> None:
         answer = await self._get(session, f"schemas/ids/{schema_id}")
         if answer.schema is None:
-            self._unknown.add(schema_id)
-        elif answer.kind == "AVRO":
+            return  # It is asked for again next time, since the id may have been given out by then.
+        if answer.kind == "AVRO":
             self._schemas[schema_id] = _parse_avro(await self._with_references(session, answer, set()), schema_id)
         elif answer.kind == "JSON":
             self._schemas[schema_id] = None
@@ -122,12 +120,6 @@ class SchemaRegistry:
         if answer.schema is None and answer.error_code != _SCHEMA_NOT_FOUND:
             raise _unavailable("did not answer as one")
         return answer
-
-
-def stamp_by_type(document: Any) -> datetime | None:
-    """The first field that its Avro schema declares a timestamp, whatever its name."""
-    values = document.values() if isinstance(document, dict) else ()
-    return next((value for value in values if isinstance(value, datetime)), None)
 
 
 def _unavailable(what: str) -> RegistryUnavailable:

@@ -1,12 +1,17 @@
-"""One field of a message as a number, a name or a time."""
+"""A field, or a column of them, as numbers, names or times."""
 
+import itertools
 import math
+import operator
 import re
+import struct
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
+
+import numpy as np
 
 from streamer.formats.refusals import Refused, quote
 from streamer.settings.inputs import InputSettings
@@ -38,6 +43,22 @@ def to_number(value: Any) -> float:
     return number if math.isfinite(number) else math.nan
 
 
+def to_numbers(column: list[Any]) -> np.ndarray:
+    """As `to_number`, except that an infinite float stays."""
+    try:
+        return to_array(column, "d")
+    except (struct.error, OverflowError):
+        texts = {value: to_number(value) for value in set(column) if type(value) is str}
+        return to_array([texts[value] if type(value) is str else to_number(value) for value in column], "d")
+
+
+def to_array(items: list[Any], code: str = "q") -> np.ndarray:
+    """Integers, or with "d" floats. It is twice as fast as np.array, and takes no text for a number."""
+    return np.frombuffer(
+        bytearray(struct.Struct(f"{len(items)}{code}").pack(*items)), np.float64 if code == "d" else np.int64
+    )
+
+
 def to_name(value: Any) -> str:
     """An id as text, or "" where it names nothing. 7, 7.0 and "7" are one id."""
     if isinstance(value, str):
@@ -48,6 +69,15 @@ def to_name(value: Any) -> str:
         text = value.decode(errors="replace")
         return text if text.isprintable() and "\ufffd" not in text else value.hex()
     return str(value) if isinstance(value, int | Decimal | UUID) and not isinstance(value, bool) else ""
+
+
+def to_names(column: list[Any]) -> list[str]:
+    kinds = set(map(type, column))
+    return column if kinds == {str} else list(map(str if kinds == {int} else to_name, column))
+
+
+def join_columns(columns: list[list[str]]) -> list[str]:
+    return columns[0] if len(columns) == 1 else list(map(join_names, zip(*columns, strict=True)))
 
 
 def join_names(parts: Sequence[str]) -> str:
@@ -84,6 +114,29 @@ class Clock:
                 "time", f"The time {quote(value)} is centuries away. Check the sender's clock, or set input.time_unit."
             )
         return time
+
+    def read_alike(self, column: list[Any]) -> list[int] | None:
+        """What `read` gives, but only for a column of the usual kinds that has no fault."""
+        kinds = set(map(type, column))
+        try:
+            if self._pattern or len(kinds) > 1:
+                return None
+            if kinds == {int}:
+                least, most = min(column), max(column)
+                if least < 0 or (unit := self._unit or epoch_unit(least)) != (self._unit or epoch_unit(most)):
+                    return None
+                self.read(most)
+                scale = NANOSECONDS[unit]
+                return column if unit == "ms" else [number * scale // 10**6 for number in column]
+            if kinds == {str} and all(map(operator.contains, column, itertools.repeat(":"))):
+                column = list(map(datetime.fromisoformat, column))
+            elif kinds != {datetime}:
+                return None
+            spans = map(operator.sub, column, itertools.repeat(_EPOCH))
+            times = list(map(operator.floordiv, spans, itertools.repeat(_MILLISECOND)))
+        except (Refused, TypeError, ValueError, OverflowError):
+            return None
+        return times if min(times) > -MAX_TIME and max(times) < MAX_TIME else None
 
     def _from_number(self, number: float) -> int:
         scale = NANOSECONDS[self._unit or epoch_unit(abs(number))]

@@ -15,6 +15,7 @@ from streamer.formats.files.sheet import Sheet, distinct_names
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 400
 _RUN = 5
+_BAD_QUOTE = 'A quote (") in it is not closed, or not doubled inside a field. Mend it.'
 _VALUE = re.compile(r"[-+\u2212(]?[.,]?\d[\d\s.,:/'eETZ+-]*\)?(\s?[^\W\d]{0,3}|\s?°.|\s?%)")
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{2}|\d{4}[-/.]\d{1,2}[-/.]\d|\d:\d\d|\d[- ][A-Za-z]{3,9}[- ]\d\d")
 
@@ -33,6 +34,8 @@ def read_delimited(data: bytes, separator: str | None) -> Sheet:
     if not rows:
         raise StreamerError("It is empty. Check that it is the right one.")
     width = _usual_width(rows)
+    if width < 2 and data.count(b'"') % 2:
+        raise StreamerError(_BAD_QUOTE)
     if width < 2:
         raise StreamerError("It has one column, and needs a time and a value. Name its separator with --separator.")
 
@@ -57,7 +60,7 @@ def _parse(body: bytes, names: list[str], separator: str, first_line: int, is_na
     try:
         frame = pl.read_csv(text, has_header=False, separator=separator, schema=schema, truncate_ragged_lines=True)
     except pl.exceptions.PolarsError:
-        raise StreamerError('A quote (") in it is not closed, or not doubled inside a field. Mend it.') from None
+        raise StreamerError(_BAD_QUOTE) from None
     sheet = Sheet.of(frame[1:], first_line, separator)
     spare = sheet.frame[overflow].str.strip_chars().fill_null("") != ""
     if spare.any():

@@ -130,7 +130,7 @@ class Chaos:
         self._proxy.mend()
 
     def restart_broker(self) -> None:
-        self._proxy.kafka.restart()
+        self._proxy.restart()
 
     def add_partition(self) -> None:
         if (count := self._topics.partitions()["readings"]) == MOST_PARTITIONS:

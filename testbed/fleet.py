@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +14,8 @@ from confluent_kafka import Consumer, TopicPartition
 from redis.asyncio import Redis
 
 from streamer.forecasting.model import Model
+from streamer.forecasting.network import Network
+from streamer.settings.learning import NetworkSettings
 from streamer.storage.registry import Registry, RoundRecord
 from testbed.topics import Topics
 
@@ -118,11 +121,12 @@ class Group:
         return [TopicPartition(self._topic, number) for number in range(self._topics.partitions()[self._topic])]
 
 
-def another_model(seed: int) -> Model:
-    """The starter with its weights disturbed, enough for its forecasts to be told apart."""
-    network, generator = copy.deepcopy(Model.starter().network), torch.Generator().manual_seed(seed)
+def another_model(seed: int, **shape: Any) -> Model:
+    """The starter with its weights disturbed, or an untrained network of another `shape`."""
+    network = Network(NetworkSettings(**shape), 0) if shape else copy.deepcopy(Model.starter().network)
+    generator = torch.Generator().manual_seed(seed)
     for weights in network.parameters():
-        weights.mul_(1 + 0.1 * torch.randn(weights.shape, generator=generator))
+        weights.data.mul_(1 + 0.1 * torch.randn(weights.shape, generator=generator))
     return Model(network)
 
 

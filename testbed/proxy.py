@@ -38,6 +38,11 @@ class ProxiedKafka:
         """From just before this request next passes, hold up all traffic until `mend`. It is delivered then, late."""
         self._set_trap(request, stall=True)
 
+    def restart(self) -> None:
+        """In good order. A lone broker that is killed may skip the markers of its open transactions as it comes back."""
+        self.kafka.brokers[0].stop()
+        self.kafka.start()
+
     def mend(self) -> None:
         self._trap = None
         self._flowing.set()

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
-from aiokafka.errors import ProducerClosed
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from streamer.settings.serving import KafkaSettings
@@ -68,10 +67,10 @@ class Outlet:
         await asyncio.shield(self._close())
 
     async def _close(self) -> None:
-        """Drop what is unsent: `stop` alone would retry it for ever. The next outlet aborts an open transaction."""
+        """Drop what is unsent: `stop` would retry it for ever. The next outlet aborts an open transaction."""
         await cancel_for_good(self._producer._sender.sender_task)
-        self._producer._message_accumulator.fail_all(ProducerClosed())
-        await self._producer.stop()
+        self._producer._closed = True
+        await self._producer.client.close()
 
     @property
     def worn_out(self) -> bool:

@@ -1,5 +1,6 @@
 import itertools
 
+import psutil
 import pytest
 
 from streamer.settings.loading import build_settings
@@ -45,6 +46,9 @@ class Plant:
         worker.wait_until(
             lambda: worker.ready() and worker.metric("streamer_checkpoint_age_seconds") == 0, "a checkpoint"
         )
+
+    def is_frozen(self, worker):
+        return psutil.Process(worker.pid).status() == psutil.STATUS_STOPPED
 
     def forecasts(self, count=None):
         return self.topics.consume_json(self.kafka.output_topic, count)

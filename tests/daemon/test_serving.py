@@ -92,7 +92,7 @@ def test_a_missing_input_is_named_never_created_and_read_whole_when_it_comes(mak
     plant.topics.delete(plant.topic)
     plant.topics.create(f"{name}.reading")
     worker = plant.start(wait=False)
-    worker.wait_for_log(f"The nearest that do: {name}.reading", count=2)
+    worker.wait_for_log(f"The nearest that exist: {name}.reading", count=2)
     assert worker.get("/readyz") == (503, f"waiting for the input topic {plant.topic}\n")
     assert plant.topic not in plant.topics.partitions()
 
@@ -117,14 +117,14 @@ def test_a_pattern_takes_in_new_topics_but_never_the_output(plant, name):
 
 
 def test_limits_refuse_with_a_reason_and_idle_streams_leave_memory_and_redis(make_plant, redis_client):
-    limits = {"limits.message_bytes": 2000, "limits.nesting": 3, "limits.channels": 60, "limits.series": 62}
+    limits = {"limits.message_bytes": 3000, "limits.nesting": 3, "limits.channels": 60, "limits.series": 62}
     plant = make_plant(limits | {"limits.idle": "1h", "limits.idle_after_one": "1h", "kafka.output_bytes": 4096}, 1)
     worker = plant.start()
 
     def wide(stream, channels):
         return {"stream": stream, "timestamp": EPOCH} | {f"channel{n}": n + 1 / 3 for n in range(channels)}
 
-    refused = [b"1" * 2001, {"a": {"b": {"c": {"d": 1}}}}, wide("wider", 61), wide("wide", 60)]
+    refused = [b"1" * 3001, {"a": {"b": {"c": {"d": 1}}}}, wide("wider", 61), wide("wide", 60)]
     plant.topics.produce(plant.topic, [*refused, wide("narrow", 2), wide("more", 1)], key="key", timestamp=YESTERDAY)
     plant.serve()
 

@@ -1,0 +1,112 @@
+"""Topics whose partitions do not keep a stream together."""
+
+import json
+import random
+
+import pytest
+
+from streamer.forecaster import Forecaster
+from testbed.fleet import CADENCE, EPOCH
+
+PARTITIONS = 4
+
+
+@pytest.fixture
+def plant(make_plant):
+    return make_plant({"kafka.session_timeout": "1500ms"}, partitions=PARTITIONS, streams=5)
+
+
+def scatter(plant, values, keyed=False):
+    """Each to a random partition, many in one millisecond, all visible at the same moment."""
+    draw = random.Random(plant.fleet.sent)
+    producer = plant.topics.producer({"transactional.id": f"{plant.kafka.group}.sensors"})
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    for value in values:
+        producer.produce(plant.topic, value, draw.randbytes(4).hex() if keyed else None, draw.randrange(PARTITIONS))
+    producer.commit_transaction(60)
+
+
+def readings(plant, count):
+    return [value for _, value in plant.fleet.messages(count)]
+
+
+def assert_as_if_keyed(plant, skipped=0):
+    """Each reading after the first `skipped` has one forecast: that of one state a stream, fed in time order."""
+    records = sorted(plant.topics.consume(plant.topic), key=lambda record: record.json()["timestamp"])
+    forecaster, expected = Forecaster(), {}
+    for record in records:
+        reading = record.json()
+        outlook = forecaster.update(reading["stream"], reading["timestamp"], {name: reading[name] for name in "abc"})
+        expected[record.partition, record.offset] = reading["stream"], outlook["a"].forecast[0]
+    live = dict(list(expected.items())[skipped:])
+    forecasts = plant.forecasts(len(live))
+    assert sorted((forecast["partition"], forecast["offset"]) for forecast in forecasts) == sorted(live)
+    for forecast in forecasts:
+        stream, wanted = live[forecast["partition"], forecast["offset"]]
+        assert forecast["stream"] == stream
+        assert forecast["channels"]["a"]["forecast"] == pytest.approx(wanted, abs=1e-3)
+
+
+def test_keyless_records_are_rekeyed_exactly_once_through_a_crash(plant):
+    crashing = """
+import itertools, os
+from aiokafka import AIOKafkaProducer
+commit, calls = AIOKafkaProducer.commit_transaction, itertools.count(1)
+def fatal(self):
+    if self._txn_manager.transactional_id.endswith(":rekey") and next(calls) == 2:
+        os.kill(os.getpid(), 9)
+    return commit(self)
+AIOKafkaProducer.commit_transaction = fatal
+"""
+    worker = plant.start(after=crashing)
+    scatter(plant, readings(plant, 300))
+    plant.forecasts(300)
+    scatter(plant, readings(plant, 300))
+    worker.wait()
+    assert "its records have no key" in worker.log
+
+    workers = [plant.start(wait=False), plant.start(wait=False)]
+    scatter(plant, readings(plant, 300))
+
+    assert_as_if_keyed(plant)
+    assert [worker.stop() for worker in workers if worker.wait_until(worker.ready, "readiness")] == [0, 0]
+
+
+def test_random_keys_are_seen_in_a_sample_and_the_history_only_primes(plant):
+    scatter(plant, readings(plant, 500), keyed=True)
+    # The sample would miss the partitions whose markers are still on their way.
+    plant.topics.consume(plant.topic, 500)
+    worker = plant.start()
+    scatter(plant, readings(plant, 100), keyed=True)
+
+    assert_as_if_keyed(plant, skipped=500)
+    assert "its keys scatter a stream" in worker.log
+    assert worker.metric("streamer_readings_total", outcome="duplicate") == 0
+
+
+def test_a_message_is_shared_out_among_its_streams_and_dead_letters_point_at_the_original(plant):
+    plant.start({"kafka.rekey": "always"})
+    many = [{"stream": f"s{number}", "timestamp": EPOCH, "a": number} for number in range(20)]
+    late = json.dumps({"stream": "s3", "timestamp": EPOCH - CADENCE, "a": 1}).encode()
+    messages = [b"junk", json.dumps([*many, {"stream": "s20", "timestamp": "never", "a": 1}]).encode(), late]
+    plant.topics.produce(plant.topic, messages, key="gateway", partition=2)
+
+    forecasts = plant.forecasts(20)
+    assert sorted((f["partition"], f["offset"], f["index"]) for f in forecasts) == [(2, 1, n) for n in range(20)]
+    letters = plant.topics.consume(plant.kafka.dead_letter_topic, 3)
+    letters.sort(key=lambda letter: letter.headers["offset"])
+    assert [(letter.key, letter.value) for letter in letters] == [(b"gateway", message) for message in messages]
+    places = [
+        [letter.headers[name].decode() for name in ("topic", "partition", "offset", "reason")] for letter in letters
+    ]
+    assert places == [[plant.topic, "2", str(at), why] for at, why in enumerate(["unreadable", "time", "late"])]
+
+
+def test_a_stray_keyless_record_does_not_rekey_a_keyed_topic(plant):
+    plant.fleet.send(100)
+    plant.topics.produce(plant.topic, readings(plant, 1), partition=0)
+    plant.start({"kafka.start": "earliest"})
+
+    assert len(plant.forecasts(101)) == 101
+    assert plant.kafka.rekeyed(plant.topic) not in plant.topics.partitions()

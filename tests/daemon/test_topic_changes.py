@@ -1,0 +1,148 @@
+"""Offsets, topics and partitions that change under a group."""
+
+import json
+
+import pytest
+from confluent_kafka import TopicPartition
+
+from testbed.fleet import Fleet
+from testbed.process import wait_for
+
+
+@pytest.fixture
+def plant(make_plant):
+    return make_plant(partitions=1)
+
+
+def serve_and_stop(plant, count):
+    worker = plant.start()
+    plant.serve(count)
+    assert worker.stop() == 0
+    return worker
+
+
+def offsets(plant, count):
+    return [forecast["offset"] for forecast in plant.forecasts(count)]
+
+
+def recreate(plant):
+    plant.topics.delete(plant.topic)
+    wait_for(lambda: plant.topic not in plant.topics.partitions())
+    plant.topics.create(plant.topic)
+    # The old producer's sequence numbers mean nothing to the new topic.
+    plant.fleet = Fleet(plant.topics, plant.topic)
+
+
+def test_records_that_aged_out_are_counted_and_the_state_is_kept(plant):
+    serve_and_stop(plant, 1000)
+    plant.fleet.send(100)
+    for deletion in plant.topics.admin.delete_records([TopicPartition(plant.topic, 0, 1040)]).values():
+        deletion.result()
+
+    worker = plant.start()
+
+    assert offsets(plant, 1060) == [*range(1000), *range(1040, 1100)]
+    assert plant.forecasts()[-1]["warm"]
+    assert worker.metric("streamer_records_aged_out_total") == 40
+    assert "Records aged out" in worker.log
+
+
+def test_a_group_whose_offsets_are_gone_goes_on_from_its_checkpoint(plant):
+    serve_and_stop(plant, 200)
+    plant.fleet.send(100)
+    plant.topics.admin.delete_consumer_groups([plant.kafka.group])[plant.kafka.group].result()
+
+    worker = serve_and_stop(plant, 100)
+
+    assert plant.audit().faults == {}
+    assert "The committed offset is gone" in worker.log
+
+
+def test_an_offset_that_was_reset_is_obeyed_with_the_state_of_that_moment(plant):
+    serve_and_stop(plant, 300)
+    plant.group.consumer.commit(offsets=[TopicPartition(plant.topic, 0, 200)], asynchronous=False)
+
+    worker = serve_and_stop(plant, 0)
+
+    assert offsets(plant, 400) == [*range(300), *range(200, 300)]
+    assert plant.audit().faults == {"doubled": 100}
+    assert "The committed offset was reset" in worker.log
+
+
+def test_a_recreated_topic_is_read_from_its_beginning_whether_or_not_the_worker_saw_it_go(plant):
+    def serves_anew(worker, count, before):
+        assert offsets(plant, before + count)[before:] == list(range(count))
+        assert "The topic was deleted and created again" in worker.log
+        plant.checkpoint(worker)
+
+    serve_and_stop(plant, 100)
+    recreate(plant)
+    plant.fleet.send(150)
+    serves_anew(worker := plant.start(), 150, before=100)
+
+    recreate(plant)
+    plant.fleet.send(50)
+    serves_anew(worker, 50, before=250)
+
+    # It misses the deletion, and the new topic has outgrown its position.
+    worker.freeze()
+    recreate(plant)
+    plant.fleet.send(200)
+    worker.thaw()
+    serves_anew(worker, 200, before=300)
+
+
+def test_streams_carry_on_in_an_added_partition_from_its_first_record(plant):
+    worker = plant.start()
+    plant.serve(1000)
+    worker.freeze()
+    plant.topics.grow(plant.topic, 3)
+    plant.fleet.notice_partitions()
+    plant.fleet.send(1000)
+    worker.thaw()
+    plant.serve()
+
+    assert plant.audit().faults == {}
+    assert {forecast["partition"] for forecast in plant.forecasts(2000)[-1000:]} == {0, 1, 2}
+    assert worker.stop() == 0
+    plant.start()
+    assert not [topic for topic in plant.topics.partitions() if topic.startswith(plant.kafka.rekeyed(""))]
+
+
+def test_history_may_end_in_transaction_markers_and_aborted_readings_never_count(plant):
+    producer = plant.topics.producer({"transactional.id": f"{plant.kafka.group}.sensors"})
+    producer.init_transactions(60)
+
+    def send(count, end):
+        producer.begin_transaction()
+        for key, value in plant.fleet.messages(count):
+            producer.produce(plant.topic, value, key)
+        producer.flush(60)
+        end(60)
+
+    send(200, producer.commit_transaction)
+    send(20, producer.abort_transaction)
+    wait_for(lambda: plant.group.ends() == [222])
+    worker = plant.start()
+    send(20, producer.commit_transaction)
+    send(20, producer.abort_transaction)
+
+    assert offsets(plant, 20) == list(range(222, 242))
+    primed = next(line for line in map(json.loads, worker.log.splitlines()) if line["event"] == "Serving a partition")
+    assert primed["median_depth"] == 10
+    worker.wait_until(lambda: 'partition="0"' in worker.get("/metrics")[1], "the lag")
+    worker.wait_until(lambda: worker.metric("streamer_lag_records") == 0, "no lag")
+
+
+def test_a_batch_that_the_broker_refuses_commits_nothing_and_names_the_setting(plant):
+    plant.topics.create(plant.kafka.output_topic, config={"max.message.bytes": "10000"})
+    plant.fleet.send(500)
+
+    worker = plant.start({"kafka.start": "earliest"}, wait=False)
+    assert worker.wait() == 1
+    assert "Lower kafka.output_bytes" in worker.log
+    assert plant.group.committed() == [0]
+
+    plant.start({"kafka.output_bytes": 9000})
+    plant.serve()
+    assert plant.audit().faults == {}

@@ -246,7 +246,7 @@ def draw_faults(seed: int, count: int) -> list[str]:
 
 
 def _unless_kafka_is_away(ask: Callable[[], object]) -> object:
-    with suppress(KafkaException, KeyError):
+    with suppress(KafkaException):
         return ask()
     return None
 

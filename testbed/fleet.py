@@ -102,7 +102,7 @@ class Group:
     """A consumer group's progress on one topic, seen from outside."""
 
     def __init__(self, topics: Topics, name: str, topic: str):
-        self._topics, self._topic = topics, topic
+        self._topic = topic
         # Reading uncommitted, so that it is not made to wait for a transaction that a dead worker left open.
         options = {"isolation.level": "read_uncommitted", "reconnect.backoff.max.ms": 500, "log_level": 0}
         self.consumer = Consumer({"bootstrap.servers": topics.address, "group.id": name, **options})
@@ -118,7 +118,8 @@ class Group:
         return all(max(done, 0) >= offset for done, offset in zip(self.committed(), offsets, strict=False))
 
     def _partitions(self) -> list[TopicPartition]:
-        return [TopicPartition(self._topic, number) for number in range(self._topics.partitions()[self._topic])]
+        partitions = self.consumer.list_topics(self._topic, 120).topics[self._topic].partitions
+        return [TopicPartition(self._topic, number) for number in sorted(partitions)]
 
 
 def another_model(seed: int, **shape: Any) -> Model:

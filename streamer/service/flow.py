@@ -26,6 +26,7 @@ from streamer.storage.outlet import Outlet
 _OUTBOX_BYTES_A_WORKER = 32 << 20
 _OUTBOX_BYTES_A_PARTITION = 8 << 20
 _PLAIN_COMMIT_SECONDS = 0.5
+_QUIET_SECONDS = 1
 _DECODE_SECONDS, _COMMIT_SECONDS = map(metrics.STEP_SECONDS.labels, ("decode", "commit"))
 
 
@@ -39,26 +40,28 @@ class Flow:
         self._wake_engine, self._wake_committer = asyncio.Event(), asyncio.Event()
         self._inbox = Inbox(state.position, self._wake_engine.set)
         self._outbox: list[Answer] = []
-        self._committing = False
+        self._committing = self._over = False
         self._commit_ended = asyncio.Event()
         self._commits_begun = self._commits_confirmed = self._commits_wanted = self._position_wanted = 0
-        self._offsets_due = 0.0
+        self._offsets_due = time.monotonic()
 
     async def run(self) -> None:
         """Ends only by raising."""
-        await first_of(self._receive(), self._compute(), self._commit())
+        try:
+            await first_of(self._receive(), self._compute(), self._commit())
+        finally:
+            self._over = True
+            self._commit_ended.set()
 
     async def reach(self, position: int) -> None:
         """Wait until everything before `position` is committed."""
         self._position_wanted = max(self._position_wanted, position)
-        self._wake_committer.set()
-        await _until(lambda: self.committed >= position, self._commit_ended)
+        await self._commit_until(lambda: self.committed >= position)
 
     async def confirm(self) -> None:
         """Wait for a commit that begins after this call. Only the partition's rightful owner gets one."""
         self._commits_wanted = wanted = self._commits_begun + 1
-        self._wake_committer.set()
-        await _until(lambda: self._commits_confirmed >= wanted, self._commit_ended)
+        await self._commit_until(lambda: self._commits_confirmed >= wanted)
 
     async def drain(self) -> None:
         """Wait until all that has been fetched is committed."""
@@ -67,6 +70,12 @@ class Flow:
     async def lag(self) -> int | None:
         return await self._membership.lag(self._partition, self.committed)
 
+    async def _commit_until(self, condition: Callable[[], bool]) -> None:
+        self._wake_committer.set()
+        await _until(lambda: condition() or self._over, self._commit_ended)
+        if not condition():
+            raise InDoubt("the flow has ended")
+
     async def _receive(self) -> NoReturn:
         while True:
             await self._membership.feed(self._partition, self._inbox)
@@ -74,16 +83,18 @@ class Flow:
 
     async def _verify_offset(self) -> None:
         """Keep the state only if nobody has served the partition, reset its offset or recreated its topic."""
-        earliest = self.committed
         stored = (await read_committed(self._shared.admin, self._kafka, [self._partition])).get(self._partition)
         ours = stored and stored.mark and stored.mark.lineage == self.state.mark.lineage
-        if not (stored and ours and earliest <= stored.offset <= self.state.position):
+        if not (stored and ours and stored.offset <= self.state.position):
             raise InDoubt("its committed offset was changed from outside")
 
     async def _compute(self) -> NoReturn:
         while True:
             await _until(self._should_compute, self._wake_engine)
             await self._shared.topology.ensure_judged(self._partition.topic)
+            # A topic can be deleted and refilled while nobody looks. The only trace is that its offsets are gone.
+            if time.monotonic() > self._offsets_due + _QUIET_SECONDS:
+                await self._verify_offset()
             async with self._shared.turns.take():
                 started = time.perf_counter()
                 batch = await self._intake.read(self._inbox.take())

@@ -49,7 +49,14 @@ class Batch(NamedTuple):
     readings: Readings
     refusals: list[Refusal]
     origins: Ints | None = None
-    """(records, 3) On a re-keyed topic: each record's offset there, and its partition and offset on the input."""
+    """(records, 4) On a re-keyed topic: each record's offset and time there, and its input partition and offset."""
+
+    @property
+    def last_record(self) -> tuple[int, int]:
+        """Its offset and time on the topic that it was read from."""
+        if self.origins is None:
+            return self.records[-1].offset, self.records[-1].timestamp
+        return int(self.origins[-1, 0]), int(self.origins[-1, 1])
 
     def runs(self) -> Iterator[tuple[bool, "Batch"]]:
         """Its stretches of history and of live records, each after whether it is history."""
@@ -73,14 +80,14 @@ class Batch(NamedTuple):
         if self.origins is None:
             return forecasts, partition
         origins = self.origins[np.searchsorted(self.origins[:, 0], forecasts.readings.offset)]
-        readings = dataclasses.replace(forecasts.readings, offset=origins[:, 2].copy())
-        return dataclasses.replace(forecasts, readings=readings), origins[:, 1].copy()
+        readings = dataclasses.replace(forecasts.readings, offset=origins[:, 3].copy())
+        return dataclasses.replace(forecasts, readings=readings), origins[:, 2].copy()
 
     def refused(self, refusals: Iterable[Refusal], partition: int) -> Iterator[tuple[Any, Refusal, int]]:
         """In order, each refusal between its record and its partition, as they were on the input topic."""
         for refusal in sorted(refusals):
             at = bisect.bisect_left(self.records, refusal.offset, key=attrgetter("offset"))
-            number, offset = (partition, refusal.offset) if self.origins is None else self.origins[at, 1:].tolist()
+            number, offset = (partition, refusal.offset) if self.origins is None else self.origins[at, 2:].tolist()
             yield self.records[at], refusal._replace(offset=offset), number
 
 
@@ -103,8 +110,9 @@ class Intake:
         if not self._rekeyed:
             return Batch(records, *await self._decode(records))
         forwarded = _unwrap(records)
-        origins = np.array([(r.offset, f.partition, f.offset) for r, f in zip(records, forwarded, strict=True)])
+        origins = []
         for record, original in zip(records, forwarded, strict=True):
+            origins.append((record.offset, record.timestamp, original.partition, original.offset))
             original.offset = record.offset
         readings, refusals = await self._decode(forwarded)
         shares = {record.offset: set(record.streams) for record in forwarded if record.streams is not None}
@@ -113,7 +121,8 @@ class Intake:
             places = zip(readings.offset.tolist(), names, strict=True)
             readings = readings[np.array([at not in shares or name in shares[at] for at, name in places], np.bool_)]
         # The forwarder has answered for what it refused in a record that it shared out.
-        return Batch(forwarded, readings, [refusal for refusal in refusals if refusal.offset not in shares], origins)
+        refusals = [refusal for refusal in refusals if refusal.offset not in shares]
+        return Batch(forwarded, readings, refusals, np.array(origins))
 
     async def _decode(self, records: Sequence[Any]) -> tuple[Readings, list[Refusal]]:
         while True:

@@ -115,8 +115,8 @@ class State:
             self.engine.prime(earlier)
 
     def _pass(self, batch: Batch) -> None:
-        last = batch.records[-1]
-        self.position, self.last_record = last.offset + 1, (last.offset, last.timestamp)
+        self.last_record = batch.last_record
+        self.position = self.last_record[0] + 1
 
     def _refuse_oversized(
         self, keys: list[bytes], values: list[bytes], forecasts: Forecasts, refusals: list[Refusal]

@@ -18,7 +18,7 @@ async def first_of(*work: Coroutine[Any, Any, Any]) -> None:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
         await end(tasks)
-    for task in done:
+    for task in filter(done.__contains__, tasks):
         task.result()
 
 

@@ -161,8 +161,9 @@ class Worker:
 
 
 async def _all_within(seconds: float, work: list[Coroutine[Any, Any, None]]) -> bool:
+    """What a flow that fails meanwhile leaves undone, its partition's next recovery makes up for."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            await asyncio.gather(*work)
+            await asyncio.gather(*work, return_exceptions=True)
         return True
     return False

@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 
 import pytest
 
@@ -90,7 +91,10 @@ def test_a_message_is_shared_out_among_its_streams_and_dead_letters_point_at_the
     many = [{"stream": f"s{number}", "timestamp": EPOCH, "a": number} for number in range(20)]
     late = json.dumps({"stream": "s3", "timestamp": EPOCH - CADENCE, "a": 1}).encode()
     messages = [b"junk", json.dumps([*many, {"stream": "s20", "timestamp": "never", "a": 1}]).encode(), late]
-    plant.topics.produce(plant.topic, messages, key="gateway", partition=2)
+    for age, message in zip((3000, 2000, 1000), messages, strict=True):
+        plant.topics.produce(
+            plant.topic, [message], key="gateway", partition=2, timestamp=int(1000 * time.time()) - age
+        )
 
     forecasts = plant.forecasts(20)
     assert sorted((f["partition"], f["offset"], f["index"]) for f in forecasts) == [(2, 1, n) for n in range(20)]

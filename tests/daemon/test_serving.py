@@ -137,9 +137,8 @@ def test_limits_refuse_with_a_reason_and_idle_streams_leave_memory_and_redis(mak
     key = f"{plant.kafka.group}:checkpoint:{plant.topic}:0"
     worker.wait_until(lambda: redis_client.hexists(key, "row:narrow"), "a checkpoint")
 
-    for minute in range(20):
-        later = YESTERDAY + 600 * CADENCE + minute * CADENCE
-        plant.topics.produce(plant.topic, [{"stream": "late", "timestamp": later, "a": 1}], timestamp=later)
+    later = [{"stream": "late", "timestamp": EPOCH + minute * CADENCE, "a": 1} for minute in range(600)]
+    plant.topics.produce(plant.topic, later, timestamp=YESTERDAY + 600 * CADENCE)
     worker.wait_until(lambda: set(redis_client.hkeys(key)) == {b"fence", b"header", b"row:late"}, "the expiry")
     assert (worker.metric("streamer_streams"), worker.metric("streamer_streams_expired_total")) == (1, 2)
 

@@ -1,6 +1,7 @@
 """Offsets, topics and partitions that change under a group."""
 
 import json
+import time
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -88,6 +89,7 @@ def test_a_recreated_topic_is_read_from_its_beginning_whether_or_not_the_worker_
     worker.freeze()
     recreate(plant)
     plant.fleet.send(200)
+    time.sleep(1.5)
     worker.thaw()
     serves_anew(worker, 200, before=300)
 

@@ -61,6 +61,7 @@ def secure_kafka(kafka_installed, pki, tmp_path_factory):
         "listener.name.sasl.oauthbearer.sasl.jaas.config": (
             f'{JAAS}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";'
         ),
+        "listener.name.sasl.oauthbearer.connections.max.reauth.ms": 3000,
         "listener.name.clear.sasl.enabled.mechanisms": "SCRAM-SHA-512",
         "listener.name.clear.scram-sha-512.sasl.jaas.config": scram,
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
@@ -91,9 +92,13 @@ def login(secure_kafka, pki):
 
 @pytest.fixture
 def token():
-    """An unsigned token for alice, which is the kind that a broker with no identity provider accepts."""
-    parts = {"alg": "none"}, {"sub": "alice", "iat": 1_600_000_000, "exp": 4_000_000_000}
-    return "".join(urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") + "." for part in parts)
+    """`token("alice")`: an unsigned one, which is the kind that a broker with no identity provider accepts."""
+
+    def issue(user):
+        parts = {"alg": "none"}, {"sub": user, "iat": 1_600_000_000, "exp": 4_000_000_000}
+        return "".join(urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") + "." for part in parts)
+
+    return issue
 
 
 @pytest.fixture

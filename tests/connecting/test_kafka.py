@@ -56,7 +56,7 @@ async def token_endpoint(token, password):
         asked.append(dict(await request.post()))
         if list(map(unquote_plus, login.split(":"))) != ["alice", password]:
             raise web.HTTPUnauthorized
-        return web.json_response({"access_token": token, "expires_in": 3600, "token_type": "Bearer"})
+        return web.json_response({"access_token": token("alice"), "expires_in": 3600, "token_type": "Bearer"})
 
     application = web.Application()
     application.router.add_post("/token", grant)
@@ -102,6 +102,7 @@ async def test_login_goes_without_tls_only_when_told_to(login, at, name):
 async def test_oauth_asks_for_one_token_for_all_clients(login, token_endpoint, name):
     url, asked = token_endpoint
     config = login("OAUTHBEARER") | {"kafka.sasl.token_url": url, "kafka.sasl.scope": "kafka"}
+    config["kafka.sasl.extensions"] = {"cluster": "east"}
     assert await round_trip(config, name) == [b"hello"]
     assert asked == [{"grant_type": "client_credentials", "scope": "kafka"}]
     assert "401" in await refusal(config | {"kafka.sasl.password": "wrong"})
@@ -112,7 +113,7 @@ async def test_oauth_token_file_is_read_for_each_connection(login, token, name, 
     config = login("OAUTHBEARER") | {"kafka.sasl.token_file": file}
     assert "kafka.sasl" in await refusal(config)
     producer = AIOKafkaProducer(**client_options(build_settings(config).kafka))
-    file.write_text(token + "\n")
+    file.write_text(token("alice") + "\n")
     async with producer:
         assert producer.client.cluster.brokers()
 

@@ -1,6 +1,7 @@
 """The whole daemon, with no more rights than the manual lists."""
 
 import json
+import time
 
 import redis
 
@@ -36,3 +37,25 @@ def test_serves_trains_and_checkpoints_over_tls_on_a_cluster(
     assert checked.returncode == 0, checked.stdout
     assert "3 checkpoints" in checked.stdout
     assert json.loads(checked.stdout)["sample"]["forecasts"] == 300
+
+
+def test_rekeys_through_sessions_that_the_broker_keeps_ending(
+    start_daemon, config, secure_kafka, login, grant, token, name, tmp_path
+):
+    source, output, topics = config["kafka.input_topic"], config["kafka.output_topic"], secure_kafka.topics
+    for topic in (source, output, f"{name}.dead"):
+        topics.create(topic, 2)
+    internal = [("TOPIC", f"{name}.rekeyed.", action) for action in ("READ", "WRITE", "CREATE")]
+    writable = [
+        ("TOPIC", output, "WRITE"),
+        ("TOPIC", f"{name}.dead", "WRITE"),
+        ("TRANSACTIONAL_ID", f"{name}:", "WRITE"),
+    ]
+    grant(("TOPIC", source, "READ"), ("GROUP", name, "READ"), *writable, *internal)
+    (file := tmp_path / "token").write_text(token("bob"))
+    daemon = start_daemon(login("OAUTHBEARER") | {"kafka.sasl.token_file": file, "kafka.rekey": "always"})
+    for step in range(40):  # Sessions on this listener last three seconds.
+        topics.produce(source, [{"stream": "pump", "timestamp": 1.7e9 + step, "v": step}])
+        time.sleep(0.2)
+    assert [forecast["offset"] for forecast in topics.consume_json(output, 40)] == list(range(40))
+    assert daemon.running

@@ -1,5 +1,6 @@
 """The daemon's engine, for programs."""
 
+import contextlib
 import math
 import os
 import zlib
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 import numpy as np
 import polars as pl
+import torch
 
 from streamer.errors import StreamerError
 from streamer.forecasting.columns import Forecasts, Outcome, Readings
@@ -93,7 +95,7 @@ class Forecaster:
             raise StreamerError(refused.args[1]) from None
         numbers = [to_number(value.item() if isinstance(value, np.generic) else value) for value in values.values()]
         numbers = [np.nan if number in self.settings.input.missing else number for number in numbers]
-        forecasts = self._engine.forecast(Readings.from_table([str(stream)], [0], [stamp], list(values), numbers))
+        forecasts = self._take(Readings.from_table([str(stream)], [0], [stamp], list(values), numbers))
         if forecasts.outcome[0] == Outcome.FORECAST:
             return _by_channel(forecasts)
         if refusals := engine_refusals(forecasts):
@@ -114,7 +116,7 @@ class Forecaster:
         readings = self._read(data)
         size = max(1, _BATCH_FORECASTS * len(readings) // (len(readings.value) * self.settings.forecast.horizon))
         for first in range(0, len(readings), size):
-            yield self._engine.forecast(readings[first : first + size])
+            yield self._take(readings[first : first + size])
             if progress:
                 progress(min(first + size, len(readings)), len(readings))
 
@@ -133,7 +135,8 @@ class Forecaster:
 
         sample = Sample(self.settings.training)
         sample.add(self._read(data))
-        result = train_round(sample.readings(), self._engine.model, self.settings, progress=progress)
+        with _one_thread():
+            result = train_round(sample.readings(), self._engine.model, self.settings, progress=progress)
         if result.promoted and result.candidate:
             self._engine.use(result.candidate)
         return result.report
@@ -169,8 +172,23 @@ class Forecaster:
             raise StreamerError(f"{path} holds state that this version of streamer cannot read. Prime anew.")
         return forecaster
 
+    def _take(self, readings: Readings) -> Forecasts:
+        with _one_thread():
+            return self._engine.forecast(readings)
+
     def _read(self, data: Any) -> Readings:
         return data if isinstance(data, Readings) else read_file(data, self.settings).readings
+
+
+@contextlib.contextmanager
+def _one_thread() -> Iterator[None]:
+    """The network is too small to gain from more, and on a busy machine they spin for far longer than they work."""
+    usual = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(usual)
 
 
 def _by_channel(forecasts: Forecasts) -> dict[str, Forecast]:

@@ -24,7 +24,7 @@ TIME = _ranks("""
     publishedat receivedat utc ds
 """)
 NAME = _ranks("""
-    channel metric metricname measurement measure measurename parameter variable field quantity signal tag tagname
+    channel metric metricname field measurement measure measurename parameter variable quantity signal tag tagname
     property attribute sensortype name type key
 """)
 VALUE = _ranks("value val reading metricvalue measurevalue")

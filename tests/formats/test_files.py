@@ -105,6 +105,10 @@ SAVED = {
     "calendar columns": csv(
         time=lambda m: f"{m:%Y,%-m,%-d,%-H,%-M}", header=("device", "year,month,day,hour,minute", "p", "t")
     ),
+    "dotted clock": csv(time=lambda m: f"{m:%d/%m/%Y,%H.%M.%S}", header=("device", "Date", "Time", "p", "t")),
+    "month in words": csv(time=lambda m: f"{m:%Y,%b,%d,%H:%M}", header=("device", "Year,Month,Day,Time", "p", "t")),
+    "a zone in the header": '"Plot Title: 1"\n' + csv(header=("device", '"Date Time, GMT+00:00"', "p", "t")),
+    "elapsed minutes": csv(time=lambda moment: str(ms(moment) // 60_000), header=("device", "Time (min)", "p", "t")),
     "long": "time,device,metric,value\n" + "".join(f"{m},{s},p,{p}\n{m},{s},t,{t}\n" for s, m, p, t in ROWS),
     "gzip": gzip.compress(csv().encode()),
     "JSON Lines": "".join(
@@ -144,7 +148,7 @@ def test_interleaved_streams_under_a_numeric_id(table):
     read = table("DATE_TIME,PLANT_ID,SOURCE_KEY,DC_POWER\n" + "".join(lines))
     assert read.description == (
         "6 readings. Stream: SOURCE_KEY (2). Time: DATE_TIME (2020-05-15T00:15:00Z to 2020-05-15T00:45:00Z). "
-        "Channels: DC_POWER. Ignored: PLANT_ID."
+        "Channels: DC_POWER. Ignored: PLANT_ID. Took times with no offset as UTC."
     )
 
 
@@ -209,6 +213,9 @@ def test_it_asks_where_a_file_is_ambiguous(read, text, flag, answer, part):
 
 BROKEN = {
     "empty": "",
+    "quote decimal commas": "time,x\n1700000000,1,5\n1700000001,2,5\n",
+    "do not make up a date": "year,day,hour,x\n2020,4,3,1\n",
+    "'2020-01-01 0930' is not a time": "date,time,x\n2020-01-01,0930,1\n",
     "no rows": "time,x\n",
     "Row 3 has more fields": below_header(csv(), "a,2024-03-01,1,2\na,2024-03-02,1,5,2,5"),
     "row 26, column 'time', '2024-02-30' is not a time": csv() + "a,2024-02-30,1,2\n",

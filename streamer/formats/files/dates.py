@@ -95,11 +95,6 @@ def _midnight(order: str) -> pl.Expr:
         pl.when(year.str.len_bytes() == 2).then(short + pl.when(short < 69).then(2000).otherwise(1900)).otherwise(short)
     )
     month = month.str.to_lowercase().str.head(3).replace({name: str(number) for number, name in enumerate(_MONTHS, 1)})
-    return calendar_day(year, month, day)
-
-
-def calendar_day(year: pl.Expr, month: pl.Expr, day: pl.Expr) -> pl.Expr:
-    """Midnight in milliseconds, or null where there is no such day."""
     text = pl.when(year >= 1000).then(pl.concat_str(year, month, day, separator="-"))
     return text.str.to_date("%Y-%m-%d", strict=False).dt.epoch("ms")
 

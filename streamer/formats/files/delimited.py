@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
@@ -42,8 +43,10 @@ def read_delimited(data: bytes, separator: str | None) -> Sheet:
     header = _find_header(rows, width)
     names = header.cells if header else [""] * width
     if header and len(names) == width - 1 and any(row.cells[-1] for row in rows if len(row.cells) == width):
-        if not _has_row_names([row for row in rows if row.end > header.end]):
-            raise StreamerError(f"Its rows have {width} fields and its header {width - 1}. Name every column.")
+        if not _has_row_names([row for row in rows if row.end > header.end], sample[-1].startswith('"')):
+            raise StreamerError(
+                f"Its rows have {width} fields and its header {width - 1}. Name every column, and quote decimal commas."
+            )
         names = ["row", *names]
     skipped = header.end if header else 0
     body = data[sum(len(line.encode()) for line in sample[:skipped]) :]
@@ -70,7 +73,9 @@ def _parse(body: bytes, names: list[str], separator: str, first_line: int, is_na
         )
     unnamed = [column for column, name in zip(columns, names, strict=True) if is_named and not name]
     blank = [column for column in unnamed if sheet.frame[column].is_null().all()]
-    return Sheet(sheet.frame.drop(overflow, *blank), sheet.lines, separator)
+    if b'"' in body and (breaks := body.count(b"\n") - len(sheet.frame)) > 0:
+        sheet.notes.append(f"Took {breaks:,} line breaks as part of quoted fields.")
+    return replace(sheet, frame=sheet.frame.drop(overflow, *blank))
 
 
 def _split(sample: list[str], separator: str) -> list[_Row]:
@@ -124,10 +129,11 @@ def _find_header(rows: list[_Row], width: int) -> _Row | None:
 
 
 def _is_value(cell: str) -> bool:
-    return len(cell) < 64 and bool(_VALUE.fullmatch(cell) or _DATE.search(cell))
+    return len(cell) < 64 and bool(_VALUE.fullmatch(cell) or (_DATE.search(cell) and "time" not in cell.lower()))
 
 
-def _has_row_names(rows: list[_Row]) -> bool:
+def _has_row_names(rows: list[_Row], is_quoted: bool) -> bool:
     """R writes a label, never a date, before each row, and no name above them."""
     labels = [row.cells[0] for row in rows]
-    return len(set(labels)) == len(labels) and not any(map(_DATE.match, labels))
+    has_dates_beside = any(map(_DATE.match, rows[-1].cells[1:]))
+    return len(set(labels)) == len(labels) and not any(map(_DATE.match, labels)) and (is_quoted or has_dates_beside)

@@ -1,5 +1,7 @@
 """Which of a file's columns hold the time, the stream and the channels."""
 
+import itertools
+import re
 from dataclasses import dataclass
 
 import polars as pl
@@ -27,36 +29,34 @@ class Roles:
 def find_time_columns(sheet: Sheet, settings: InputSettings) -> list[str]:
     if given := settings.files.time or [name for name in [settings.time] if name in sheet.columns]:
         return [sheet.column_named(name, "--time-column") for name in given if name]
-    by_name = {vocabulary.plain(name.partition("(")[0].partition("[")[0]): name for name in reversed(sheet.columns)}
     filled = [name for name in sheet.columns if sheet.frame[name].null_count() < len(sheet.frame)]
+    by_name = {vocabulary.plain(re.split(r"[(\[,]", name)[0]): name for name in reversed(filled)}
     dated = [name for name in filled if looks_like_dates(sheet.frame[name])]
+    clocks = [name for name in filled if _most_match(sheet.frame[name], r"^\s*\d{1,2}:\d\d")]
     named = by_name.get(vocabulary.find(by_name, vocabulary.TIME) or "?") or vocabulary.find(filled, vocabulary.TIME)
-    if named and named not in dated and _is_time_of_day(sheet.frame[named]):
-        named = None
-    parts = [by_name[part] for part in CALENDAR_PARTS if part in by_name]
-    if day := named or vocabulary.find(dated, vocabulary.TIME) or next(iter(dated), None):
-        if day not in dated and dated and vocabulary.plain(day) == "time":
-            day = dated[0]
-        days = [day]
+    others = [name for name in dated if name != named]
+    if named and named == by_name.get("time") and not _has_time_of_day(sheet.frame[named]) and others:
+        day = vocabulary.find(others, vocabulary.TIME) or others[0]
+        return [day] if _has_time_of_day(sheet.frame[day]) else [day, named]
+    if day := (named not in clocks and named) or vocabulary.find(dated, vocabulary.TIME) or next(iter(dated), None):
+        days, smaller = [day], CALENDAR_PARTS[3:] if day in dated else ()
     elif "year" in by_name:
-        days = parts
-    elif times := [name for name in filled if vocabulary.is_time(name)]:
-        days = times[:1]
+        days, smaller = [by_name["year"]], CALENDAR_PARTS[1:]
+    elif day := next(filter(vocabulary.is_time, filled), None):
+        days, smaller = [day], ()
     else:
         raise StreamerError(f"No column holds a date and time: {listed(sheet.columns)}. Name it with --time-column.")
-    if _has_time_of_day(sheet.frame[days[0]]) or "hour" in map(vocabulary.plain, days):
+    if _has_time_of_day(sheet.frame[days[0]]):
         return days
-    clocks = [name for name in filled if _is_time_of_day(sheet.frame[name])]
-    hours = [name for name in parts if vocabulary.plain(name) in CALENDAR_PARTS[3:]] if days[0] in dated else []
-    return days + (clocks[:1] or hours)
-
-
-def _is_time_of_day(cells: pl.Series) -> bool:
-    return _most_match(cells, r"^\s*\d{1,2}:\d\d")
+    days += [by_name[part] for part in itertools.takewhile(by_name.__contains__, smaller)]
+    if skipped := [by_name[part] for part in smaller if part in by_name and by_name[part] not in days]:
+        raise StreamerError(f"{listed(days + skipped)} do not make up a date. Name its columns with --time-column.")
+    return days if by_name.get("hour") in days else days + [name for name in clocks if name not in days][:1]
 
 
 def _has_time_of_day(cells: pl.Series) -> bool:
-    return cells.dtype == pl.Datetime or _most_match(cells, r"\d:\d\d|^\d{9}")
+    """Whether it holds whole instants: dates with their times, or epoch numbers."""
+    return cells.dtype == pl.Datetime or _most_match(cells.head(50).cast(pl.String), r"[^:]{6}\d:\d\d|^\d{9}")
 
 
 def _most_match(cells: pl.Series, pattern: str) -> bool:

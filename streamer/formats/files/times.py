@@ -6,7 +6,7 @@ import polars as pl
 
 from streamer.errors import StreamerError
 from streamer.formats import vocabulary
-from streamer.formats.files.dates import calendar_day, from_datetimes, parse_dates
+from streamer.formats.files.dates import from_datetimes, parse_dates
 from streamer.formats.files.sheet import Sheet, listed
 from streamer.formats.scalars import MAX_TIME, NANOSECONDS, epoch_unit
 from streamer.settings.inputs import InputSettings
@@ -16,7 +16,9 @@ CALENDAR_PARTS = ("year", "month", "day", "hour", "minute", "second")
 _DAY = 86_400_000
 _SPREADSHEET_1970 = 25_569
 _SPREADSHEET_DAYS = (20_000, 60_000)
-_COMPACT = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_COMPACT_DIGITS = (6, 8, 10, 12, 14)
+_ELAPSED = {"ms": 1, "millis": 1, "us": 1e-3, "ns": 1e-6, "min": 60_000, "minutes": 60_000, "h": 3_600_000}
+_ELAPSED |= {"milliseconds": 1, "s": 1000, "sec": 1000, "seconds": 1000, "hours": 3_600_000, "days": _DAY}
 _SUMMARY = r"(?i)^\s*((grand |sub)?totals?|sum(me)?|average|avg|mean|min(imum)?|max(imum)?)\b"
 
 
@@ -57,24 +59,22 @@ def _parse(sheet: Sheet, columns: list[str], settings: InputSettings) -> pl.Data
         text = sheet.frame.select(pl.concat_str(columns, separator=" ")).to_series().str.strip_chars()
         return from_datetimes(text.str.to_datetime(pattern.replace(".%f", "%.f"), time_unit="ms", strict=False))
 
-    numbers = [cells for cells in (first, *rest) if _is_numeric(cells)]
-    texts = [cells.cast(pl.String) for cells in (first, *rest) if not _is_numeric(cells)]
-    if _is_numeric(first) and (len(numbers) > 1 or vocabulary.plain(first.name) == "year"):
-        year, month, day = (pl.lit(_whole(cells)) for cells in [*numbers, pl.Series([1]), pl.Series([1])][:3])
-        times = pl.select(clock=calendar_day(year, month, day), is_local=True)
-        numbers = numbers[3:]
+    if vocabulary.plain(first.name) == "year" or (len(rest) > 1 and _is_numeric(first)):
+        parts = [pl.lit(_as_text(cells)) for cells in (first, *rest[:2])] + [pl.lit("1")] * 2
+        times, rest = parse_dates(pl.select(pl.concat_str(parts[:3], separator="-")).to_series(), "ymd"), rest[2:]
     elif _is_numeric(first):
-        times, numbers = _from_numbers(first, settings), []
+        times = _from_numbers(first, settings)
     else:
-        text = texts[0] if len(texts) == 1 else texts[0].str.strip_chars() + " " + texts[1].str.strip_chars()
-        times, texts = parse_dates(text, settings.files.date_order), []
-    for cells, scale in zip(numbers, (3_600_000, 60_000, 1000), strict=False):
-        count = _as_float(cells)
-        times = times.with_columns(
-            pl.col("clock") + pl.when(count.is_between(0, 60)).then(count * scale).cast(pl.Int64)
-        )
-    for cells in texts[:1]:
-        times = times.with_columns(pl.col("clock") + parse_dates("1970-01-01 " + cells, None)["clock"])
+        times = parse_dates(first.cast(pl.String), settings.files.date_order)
+    for cells, scale in zip(rest, (3_600_000, 60_000, 1000), strict=False):
+        if _is_numeric(cells):
+            count = _as_float(cells)
+            times = times.with_columns(
+                pl.col("clock") + pl.when(count.is_between(0, 60)).then(count * scale).cast(pl.Int64)
+            )
+        else:
+            of_day = parse_dates("1970-01-01 " + cells.cast(pl.String), None)
+            times = times.with_columns(pl.col("clock") + of_day["clock"], pl.col("is_local") & of_day["is_local"])
     return times
 
 
@@ -84,8 +84,8 @@ def _as_float(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.Float64, strict=False).fill_nan(None)
 
 
-def _whole(cells: pl.Series) -> pl.Series:
-    return _as_float(cells).cast(pl.Int64, strict=False)
+def _as_text(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).str.strip_chars().str.replace(r"[.,]0$", "")
 
 
 def _is_numeric(cells: pl.Series) -> bool:
@@ -99,11 +99,15 @@ def _from_numbers(cells: pl.Series, settings: InputSettings) -> pl.DataFrame:
     numbers = whole if is_whole else _as_float(cells)
     size = abs(float(numbers.median() or 0))  # type: ignore[arg-type]
     if not settings.time_unit:
+        if size < 1e11 and (step := _ELAPSED.get("".join(vocabulary.words(cells.name)[-1:]))):
+            return pl.select(
+                clock=(numbers.cast(pl.Float64) * step).round().cast(pl.Int64, strict=False), is_local=False
+            )
         # 20240131 is a date. As epoch seconds it would be in 1970.
         digits = len(str(int(min(size, 1e18))))
-        if digits in _COMPACT and str(int(size))[:2] in ("19", "20"):
+        if digits in _COMPACT_DIGITS and str(int(size))[:2] in ("19", "20"):
             text = (numbers.cast(pl.Int64, strict=False).cast(pl.String) + "01" * (digits == 6)).str.pad_end(14, "0")
-            instants = text.str.to_datetime(_COMPACT[14], time_unit="ms", strict=False)
+            instants = text.str.to_datetime("%Y%m%d%H%M%S", time_unit="ms", strict=False)
             if instants.null_count() == numbers.null_count():
                 return from_datetimes(instants)
         may_be_days = numbers.drop_nulls().is_between(*_SPREADSHEET_DAYS).all()
@@ -127,7 +131,10 @@ def _from_numbers(cells: pl.Series, settings: InputSettings) -> pl.DataFrame:
 def localise(sheet: Sheet, times: pl.DataFrame, series: pl.DataFrame, zone: ZoneInfo) -> pl.Series:
     """Epoch milliseconds. Where clocks go back, a series' first pass through the repeated hour is the earlier one."""
     clock, is_local = times["clock"], times["is_local"]
-    if zone.key == "UTC" or not is_local.any():
+    if not is_local.any():
+        return clock
+    sheet.notes.append(f"Took times with no offset as {zone.key}.")
+    if zone.key == "UTC":
         return clock
     wall = clock.cast(pl.Datetime("ms"))
     early, late = (

@@ -11,8 +11,7 @@ from streamer.forecasting.columns import Floats, Ints
 from streamer.forecasting.engine import Engine
 from streamer.forecasting.model import Model
 
-_LENGTHS = (4, 16, 64, 256, 1024)  # short runs are cheap, so the early readings get many
-_VALUES_A_LENGTH = 30_000
+_VALUES_A_LENGTH = 20_000  # short runs are cheap, so the early readings get many
 _MOST_RUNS = 500
 _DOUBLINGS = 11
 _LEAST_HISTORY = 32
@@ -26,7 +25,7 @@ def restart(fold: Fold, truth: Truth, primed: Guess, model: Model) -> Floats:
     readings, totals = fold.readings, np.zeros((4, _DOUBLINGS))
     row_of = np.full(len(readings.value), -1)
     row_of[fold.origins[truth.scored[:, 0]]] = np.flatnonzero(truth.scored[:, 0])
-    for length in _LENGTHS:
+    for length in (2**power for power in range(2, _DOUBLINGS)):
         if not len(runs := _runs(fold, length)):
             continue
         names = list(map(str, range(len(runs))))
@@ -48,7 +47,7 @@ def summarise(totals: Floats) -> Priming:
     ages = [
         Age(2**power // 2 + 1, 2**power, int(count), 1 - primed / naive, 1 - reset / naive, reset / primed - 1)
         for power, (count, naive, primed, reset) in enumerate(totals.T.tolist())
-        if count >= _FEWEST_FORECASTS and naive and primed
+        if count >= max(_FEWEST_FORECASTS, 2**power // 2) and naive and primed
     ]
     catch_up = None
     for age in reversed(ages):

@@ -20,10 +20,15 @@ def verdict(result: Backtest) -> list[str]:
 def settings_to_deploy(result: Backtest, settings: Settings) -> dict[str, Any]:
     """What was tested, with the horizon that can be trusted, and any servable contender that did clearly better."""
     deploy = settings.model_dump(mode="json", include={"forecast", "network", "training"}, exclude_defaults=True)
-    deploy.setdefault("forecast", {}).update(horizon=max(1, _trusted(result)), coverage=result.wanted_coverage)
+    holding = [place for place, step in enumerate(result.horizons, 1) if _holds(step, result)]
+    deploy.setdefault("forecast", {}).update(
+        horizon=_trusted(result) or max(holding, default=1), coverage=result.wanted_coverage
+    )
     winner = next((rival.name for rival in _winners(result) if rival.name in (*NETWORKS, "starter")), None)
     if winner in NETWORKS:
         deploy.setdefault("network", {}).update(NETWORKS[winner])
+        if not settings.training.every:
+            del deploy["training"]["every"]
     elif winner or not settings.training.every:
         deploy.setdefault("training", {})["every"] = "off"
     return {section: values for section, values in sorted(deploy.items()) if values}

@@ -20,6 +20,7 @@ from streamer.evaluation.verdict import settings_to_deploy, verdict
 from streamer.forecasting.columns import Readings
 from streamer.formats.files import read_file
 from streamer.settings import Settings
+from streamer.settings.learning import TrainingSettings
 from streamer.settings.loading import build_settings
 from streamer.training.sample import Sample
 
@@ -53,9 +54,7 @@ def backtest(
     plan = Plan(folds, window, gap, threshold)
     settings = settings if isinstance(settings, Settings) else build_settings(settings or {})
     given = data if isinstance(data, Readings) else read_file(data, settings).readings
-    sample = Sample(sampling(settings, values).training)
-    sample.add(given)
-    readings = sample.readings()
+    readings = _bounded(given, sampling(settings, values).training)
     if horizon is None:
         chosen = "horizon" in settings.forecast.model_fields_set
         horizon = settings.forecast.horizon if chosen else usual_horizon(readings)
@@ -80,6 +79,15 @@ def sampling(settings: Settings, values: int) -> Settings:
         raise StreamerError(f"--values must be at least {_FEWEST_VALUES}.")
     training = settings.training.model_copy(update={"values": values, "streams": _MOST_STREAMS})
     return settings.model_copy(update={"training": training})
+
+
+def _bounded(readings: Readings, limits: TrainingSettings) -> Readings:
+    readings = Readings.concatenate([readings])
+    if len(readings.value) <= limits.values and len(readings.streams) <= limits.streams:
+        return readings
+    sample = Sample(limits)
+    sample.add(readings)
+    return sample.readings()
 
 
 class _Walk:

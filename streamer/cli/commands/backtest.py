@@ -1,5 +1,6 @@
 """`streamer backtest`."""
 
+import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -92,4 +93,6 @@ def _read_topics(settings: "Settings", values: int) -> "Readings":
         readings = asyncio.run(sample_topics(sampling(settings, values), progress))
     if not len(readings):
         raise StreamerError("The input holds no reading that can be read. Give a FILE, or try `streamer check`.")
-    return readings
+    # Each name begins with its topic's, which says nothing where there is only one.
+    topics, _, names = zip(*(name.partition("/") for name in readings.streams), strict=True)
+    return dataclasses.replace(readings, streams=names) if len(set(topics)) == 1 else readings

@@ -4,10 +4,10 @@ import numpy as np
 
 from streamer.evaluation.folds import Fold, Guess
 from streamer.evaluation.history import ABSENT, History
-from streamer.forecasting.calendar import DAY, HOUR, WEEK, YEAR
+from streamer.forecasting.calendar import DAY, WEEK, YEAR
 from streamer.forecasting.columns import Floats, Ints
 
-_SEASONS = np.array([HOUR, DAY, WEEK, int(YEAR)])
+_SEASONS = np.array([DAY, WEEK, int(YEAR)])
 _FEWEST_REPEATS = 10
 _LAGS = 24
 _MOST_ROWS = 50_000
@@ -19,7 +19,7 @@ def last_value(fold: Fold) -> Guess:
 
 
 def seasonal_naive(fold: Fold) -> Guess:
-    """The value an hour, a day, a week or a year before the target; the last value where there is none."""
+    """The value a day, a week or a year before the target; the last value where there is none."""
     history, origins = fold.history, fold.origins
     season = _best_seasons(fold.training_history())[history.series[origins]]
     forecast = last_value(fold).forecast
@@ -32,20 +32,24 @@ def seasonal_naive(fold: Fold) -> Guess:
 
 
 def ridge(fold: Fold) -> Guess:
-    """For each channel, a ridge regression from a series' last changes to its change at each step ahead."""
+    """For each channel and step, a ridge regression on the last changes and the distance from the series' mean."""
     past, channel = fold.training_history(), fold.readings.channel
     steps = np.arange(1, fold.targets.shape[1] + 1)
     unit = past.mean_change()[past.series]
+    count = np.bincount(past.series[past.order], minlength=past.series_count)
+    means = np.bincount(past.series[past.order], past.value[past.order], past.series_count) / np.where(
+        count, count, np.nan
+    )
     complete = past.order[(past.still_to_come() >= len(steps)) & (unit[past.order] > 0)]
     forecast = last_value(fold).forecast
     for code in np.unique(channel[complete]):
         rows = complete[channel[complete] == code]
         rows = rows[:: -(-len(rows) // _MOST_ROWS)]
-        x = _last_changes(past, rows) / unit[rows, None]
+        x = _regressors(past, rows, means) / unit[rows, None]
         y = (past.read(past.neighbours(rows, steps)) - past.value[rows, None]) / unit[rows, None]
-        weights = np.linalg.solve(x.T @ x + _PENALTY * np.eye(_LAGS), x.T @ y)
+        weights = np.linalg.solve(x.T @ x + _PENALTY * np.eye(x.shape[1]), x.T @ y)
         own = channel[fold.origins] == code
-        forecast[own] += _last_changes(fold.history, fold.origins[own]) @ weights
+        forecast[own] += _regressors(fold.history, fold.origins[own], means) @ weights
     return Guess(forecast)
 
 
@@ -63,5 +67,6 @@ def _best_seasons(past: History) -> Ints:
     return np.append(0, _SEASONS)[errors.argmin(0)]
 
 
-def _last_changes(history: History, values: Ints) -> Floats:
-    return np.nan_to_num(np.diff(history.read(history.neighbours(values, np.arange(-_LAGS, 1)))))
+def _regressors(history: History, values: Ints, means: Floats) -> Floats:
+    changes = np.diff(history.read(history.neighbours(values, np.arange(-_LAGS, 1))))
+    return np.nan_to_num(np.column_stack([changes, history.value[values] - means[history.series[values]]]))

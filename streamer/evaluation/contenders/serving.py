@@ -66,7 +66,9 @@ def reset(trainer: Trainer) -> Contender:
 
     def forecast(fold: Fold) -> Guess:
         engine = Engine(trainer.models[fold.start], fold.settings.forecast, fold.settings.limits)
-        return run(engine, fold.readings, fold.start, fold.origins)[1]
+        guess = run(engine, fold.readings, fold.start, fold.origins)[1]
+        # With no clock to go by, it may follow a wrong stamp and find the next readings late.
+        return Guess(*np.where(np.isnan(guess.forecast), fold.last[:, None], np.asarray(guess)))
 
     return forecast
 

@@ -87,7 +87,7 @@ def series(result: Backtest, example: Example) -> Markup:
             whole.text(start, 1.02, label, transform=whole.get_xaxis_transform(), size=8)  # type: ignore[arg-type]
     whole.set_title("The whole series")
     close.set_title("The last readings, and the forecast past the end")
-    figure.legend(*whole.get_legend_handles_labels(), loc="outside upper right", ncols=4)
+    figure.legend(*close.get_legend_handles_labels(), loc="outside upper right", ncols=4)
     return _svg(figure, "History, validation, forecasts and band")
 
 

@@ -49,8 +49,8 @@ class History:
 
     def first(self, count: int) -> Self:
         """What had come by then."""
-        series, time, value, cadence = (part[:count] for part in (self.series, self.time, self.value, self.cadence))
-        return type(self)(series, self.series_count, time, value, cadence)
+        cut = slice(count)
+        return type(self)(self.series[cut], self.series_count, self.time[cut], self.value[cut], self.cadence[cut])
 
     def only(self, kept: NDArray[np.bool_]) -> Self:
         return dataclasses.replace(self, value=np.where(kept, self.value, np.nan))

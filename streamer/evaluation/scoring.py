@@ -100,7 +100,8 @@ def score(truth: Truth, guess: Guess, coverage: float, threshold: float) -> tupl
         if scalable[steps].any():
             means["mase"] = float(scaled[steps].sum() / scalable[steps].sum())
         found = skill(weighted[steps].sum(), naive[steps].sum())
-        return Scores(step, count, found, rate(found), *truth.periods.test(differences, steps), **means)
+        p_value, statistic, lags = truth.periods.test(differences, steps)
+        return Scores(step, count, found, rate(found), p_value, statistic, lags, **means)
 
     horizons = [scores(step) for step in range(1, horizon + 1)]
     return len(list(itertools.takewhile(lambda found: found.reaches(threshold), horizons))), scores(None), horizons

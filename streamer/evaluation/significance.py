@@ -37,7 +37,7 @@ class Periods:
     def test(self, differences: Floats, steps: slice) -> Test:
         """Whether `differences` (k, h), which are 0 where not scored, are negative at these steps."""
         present = np.bincount(self._period, self._scored[:, steps].sum(1)) > 0
-        totals = np.bincount(self._period, differences[:, steps].sum(1))[present]
+        totals = np.bincount(self._period, differences[:, steps].sum(1))[present].astype(np.float64)
         overlap = max(1, math.ceil(max(self._overlaps[steps]) / self._size))
         # Bartlett's weights fade to nothing, so lags that only span the overlap miss a third of the variance. Losses
         # also come in spells, even one step ahead.

@@ -169,7 +169,7 @@ class _Walk:
             test_start=moment(tested[0]),
             test_end=moment(tested[-1]),
             model=trainer.models[fold.start].id,
-            training=report and Training(report.verdict, report.reason, msgspec.to_builtins(report.curves)),
+            training=Training(report.verdict, report.reason, msgspec.to_builtins(report.curves)) if report else None,
         )
 
     def _describe(self) -> Data:

@@ -47,7 +47,7 @@ class _Windows:
 
     def __init__(self, fold: Fold, past: History) -> None:
         readings, owners = fold.readings, fold.readings.owners()
-        self.low, self.span = _ranges(past, readings.channel)
+        self.middle, self.radius = _ranges(past, readings.channel)
         order = np.argsort(readings.stream, kind="stable")
         self._row = np.argsort(order)[owners]
         self._first_row = np.searchsorted(readings.stream[order], readings.stream[owners])
@@ -56,7 +56,7 @@ class _Windows:
         if len(readings) * self.channels > _MOST_CELLS:
             raise StreamerError("There are too many channels for a windowed network. Choose some with --channels.")
         table = np.full((len(readings), self.channels), np.nan, np.float32)
-        table[self._row, readings.channel] = ((fold.history.value - self.low) / self.span).clip(-1e3, 1e3)
+        table[self._row, readings.channel] = ((fold.history.value - self.middle) / self.radius).clip(-1e3, 1e3)
         carried = pl.all().fill_nan(None).forward_fill().over(pl.Series(readings.stream[order])).fill_null(0)
         self._table = pl.DataFrame(table, orient="row").select(carried).to_numpy(order="c", writable=True)
 
@@ -76,12 +76,12 @@ def _forecast(fold: Fold, bidirectional: bool) -> Guess:
         torch.manual_seed(fold.settings.training.seed)
         network = _Network(windows.channels, fold.settings.network.units, horizon, bidirectional)
         network = _fit(network, windows, past, examples, fold).requires_grad_(False)
-    trained = np.flatnonzero(~np.isnan(windows.low[fold.origins]))
+    trained = np.flatnonzero(~np.isnan(windows.middle[fold.origins]))
     for first in range(0, len(trained), 4096):
         rows = trained[first : first + 4096]
         values = fold.origins[rows]
         scaled = windows.forecast(network, values).numpy()
-        forecast[rows] = scaled * windows.span[values, None] + windows.low[values, None]
+        forecast[rows] = scaled * windows.radius[values, None] + windows.middle[values, None]
     return Guess(forecast)
 
 
@@ -92,7 +92,9 @@ def _fit(network: _Network, windows: _Windows, past: History, examples: Ints, fo
     validation = validation[:: -(-len(validation) // _MOST_VALIDATED)]
 
     def loss(values: Ints) -> Tensor:
-        truth = (past.read(past.neighbours(values, steps)) - windows.low[values, None]) / windows.span[values, None]
+        truth = (past.read(past.neighbours(values, steps)) - windows.middle[values, None]) / windows.radius[
+            values, None
+        ]
         return (windows.forecast(network, values) - torch.from_numpy(truth)).square().mean()
 
     optimizer = torch.optim.Adam(network.parameters(), _RATE)
@@ -111,10 +113,10 @@ def _fit(network: _Network, windows: _Windows, past: History, examples: Ints, fo
 
 
 def _ranges(past: History, channel: Ints) -> tuple[Floats, Floats]:
-    """For each value, the least and the span of its series in training, or else of its channel, or else NaN."""
+    """For each value, the middle and half the range of its series in training, or else of its channel, or else NaN."""
     frame = pl.DataFrame({"series": past.series, "channel": channel, "value": past.value}).fill_nan(None)
     low, high = (
         frame.select(pl.coalesce(edge.over("series"), edge.over("channel"))).to_series().to_numpy()
         for edge in (pl.col("value").min(), pl.col("value").max())
     )
-    return low, np.maximum(high - low, 1e-9)
+    return (low + high) / 2, np.maximum((high - low) / 2, 1e-9)

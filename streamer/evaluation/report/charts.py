@@ -82,9 +82,9 @@ def series(result: Backtest, example: Example) -> Markup:
     for number, fold in enumerate(result.folds, 1):
         start = np.datetime64(fold.test_start.replace(tzinfo=None))
         if example.time[0] <= 1000 * fold.test_start.timestamp() <= example.time[-1]:
-            whole.axvline(start, color=FAINT, linewidth=0.8, linestyle=(0, (3, 3)))  # type: ignore[arg-type]
+            whole.axvline(start, color=FAINT, linewidth=0.8, linestyle=(0, (3, 3)))
             label = f"fold {number}" if len(result.folds) < 8 else str(number)
-            whole.text(start, 1.02, label, transform=whole.get_xaxis_transform(), size=8)  # type: ignore[arg-type]
+            whole.text(start, 1.02, label, transform=whole.get_xaxis_transform(), size=8)
     whole.set_title("The whole series")
     close.set_title("The last readings, and the forecast past the end")
     figure.legend(*close.get_legend_handles_labels(), loc="outside upper right", ncols=4)
@@ -183,7 +183,7 @@ def _keep_in_view(axes: Axes, skills: Floats) -> None:
 def _broken(time: Ints, *columns: Floats) -> list[np.ndarray]:
     """Dates and columns, with a hole wherever the readings paused."""
     gaps = np.diff(time)
-    holes = np.flatnonzero(gaps > 10 * np.median(gaps)) + 1 if len(gaps) else []
+    holes = np.flatnonzero(gaps > 10 * (np.median(gaps[gaps > 0]) if (gaps > 0).any() else 0)) + 1
     stamps = np.insert(time, holes, time[holes]).astype("datetime64[ms]")
     return [stamps, *(np.insert(column, holes, np.nan) for column in columns)]
 
@@ -194,8 +194,10 @@ def _line(axes: Axes, time: Ints, value: Floats, colour: str, width: float, labe
 
 
 def _trace(axes: Axes, trace: Trace, shown: np.ndarray, colour: str, width: float, label: str) -> None:
-    band = _broken(trace.time[shown], trace.lower[shown], trace.upper[shown])
-    axes.fill_between(*band, color=colour, alpha=0.18, linewidth=0, rasterized=shown.sum() > _MOST_DRAWN_AS_VECTORS)
+    time, lower, upper = _broken(trace.time[shown], trace.lower[shown], trace.upper[shown])
+    axes.fill_between(
+        time, lower, upper, color=colour, alpha=0.18, linewidth=0, rasterized=shown.sum() > _MOST_DRAWN_AS_VECTORS
+    )
     _line(axes, trace.time[shown], trace.forecast[shown], colour, width, label)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
+import torch
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, TopicPartition
 
 from streamer.forecasting.columns import Forecasts, Outcome
@@ -69,6 +70,7 @@ def audit(
 
     By partition: offsets before `live_from` only primed, and forecasts from `exact_until` on may differ.
     """
+    torch.set_num_threads(1)  # More would spin against the servers for the cores.
     kafka, known = settings.kafka, [Model.starter(), *models]
     (topic,) = kafka.input_topic
     outputs = [_Output(end) for end in _ends(topics, topic)]

@@ -39,7 +39,7 @@ class ProxiedKafka:
         self._set_trap(request, stall=True)
 
     def restart(self) -> None:
-        """In good order. A lone broker that is killed may skip the markers of its open transactions as it comes back."""
+        """In good order. A lone broker that is killed may skip its open transactions' markers as it comes back."""
         self.kafka.brokers[0].stop()
         self.kafka.start()
 

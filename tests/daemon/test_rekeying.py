@@ -6,7 +6,9 @@ import time
 
 import pytest
 
-from streamer.forecaster import Forecaster
+from streamer.forecasting.columns import Readings
+from streamer.forecasting.engine import Engine
+from streamer.forecasting.model import Model
 from testbed.fleet import CADENCE, EPOCH
 
 PARTITIONS = 4
@@ -35,18 +37,17 @@ def readings(plant, count):
 def assert_as_if_keyed(plant, skipped=0):
     """Each reading after the first `skipped` has one forecast: that of one state a stream, fed in time order."""
     records = sorted(plant.topics.consume(plant.topic), key=lambda record: record.json()["timestamp"])
-    forecaster, expected = Forecaster(), {}
-    for record in records:
-        reading = record.json()
-        outlook = forecaster.update(reading["stream"], reading["timestamp"], {name: reading[name] for name in "abc"})
-        expected[record.partition, record.offset] = reading["stream"], outlook["a"].forecast[0]
-    live = dict(list(expected.items())[skipped:])
-    forecasts = plant.forecasts(len(live))
-    assert sorted((forecast["partition"], forecast["offset"]) for forecast in forecasts) == sorted(live)
-    for forecast in forecasts:
-        stream, wanted = live[forecast["partition"], forecast["offset"]]
-        assert forecast["stream"] == stream
-        assert forecast["channels"]["a"]["forecast"] == pytest.approx(wanted, abs=1e-3)
+    sent = [record.json() for record in records]
+    streams, times = [reading["stream"] for reading in sent], [reading["timestamp"] for reading in sent]
+    values = [[reading[channel] for channel in "abc"] for reading in sent]
+    keyed = Engine(Model.starter()).forecast(Readings.from_table(streams, range(len(sent)), times, "abc", values))
+    places = [(record.partition, record.offset) for record in records]
+    expected = dict(list(zip(places, keyed.forecast[::3, 0], strict=True))[skipped:])
+
+    forecasts = plant.forecasts(len(expected))
+    assert len(forecasts) == len(expected)
+    given = {(f["partition"], f["offset"]): f["channels"]["a"]["forecast"] for f in forecasts}
+    assert given == pytest.approx(expected, abs=1e-3)
 
 
 def test_keyless_records_are_rekeyed_exactly_once_through_a_crash(plant):

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -57,6 +58,8 @@ class Chaos:
         self._folder, self._seed, self._streams, self._code = folder, seed, streams, code
         self._workers: list[ForkedDaemon] = []
         self._started = 0
+        self.struck: list[str] = []
+        self.cut_short = False
         self._models = [another_model(seed) for seed in range(4)]
         self._exact_until: list[int] | None = None
 
@@ -67,11 +70,15 @@ class Chaos:
             with self._fleet.sending(rate=readings / len(faults) / 5):
                 for done, fault in enumerate(faults, 1):
                     getattr(self, fault)()
+                    self.struck.append(fault)
                     # Now and then the next fault strikes before the fleet has recovered from this one.
                     if self.random.random() < 0.75:
                         self._await_progress()
                     elapsed, sent = time.monotonic() - started, self._fleet.sent
                     report(f"{elapsed:6.0f} s  {done:3}/{len(faults)}  {fault:22} {sent:>9,} readings")
+                    if self.cut_short:
+                        readings = 0
+                        break
                     pace = max(elapsed / done, 3) * max(len(faults) - done, 1)
                     self._fleet.rate = max((readings - sent) / pace, 500)
             self._fleet.send(max(readings - self._fleet.sent, 0))
@@ -258,11 +265,19 @@ def _unless_kafka_is_away(ask: Callable[[], object]) -> object:
 @click.option("--streams", default=1000, show_default=True, type=click.IntRange(1))
 def main(seed: int, faults: int, readings: int, streams: int) -> None:
     """Break workers, Kafka and Redis at random under load, then check every reading's outcome."""
-    folder, drawn = Path(tempfile.mkdtemp(prefix="streamer-chaos-")), draw_faults(seed, faults)
-    click.echo(f"Logs and data are in {folder}, and are kept if the run fails.")
-    verdict = Chaos(folder, seed, streams).run(drawn, readings, click.echo)
-    click.echo("\n" + ", ".join(f"{count} {fault}" for fault, count in Counter(drawn).most_common()))
-    click.echo(f"{faults} faults, {verdict.readings:,} messages: {verdict.lost} lost, {verdict.doubled} doubled.")
+    folder = Path(tempfile.mkdtemp(prefix="streamer-chaos-"))
+    click.echo(f"Logs and data are in {folder}, and are kept if the run fails. Ctrl-C skips ahead to the audit.")
+    chaos = Chaos(folder, seed, streams)
+
+    def cut_short(*_: object) -> None:
+        chaos.cut_short = True
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    signal.signal(signal.SIGINT, cut_short)
+    verdict = chaos.run(draw_faults(seed, faults), readings, click.echo)
+    click.echo("\n" + ", ".join(f"{count} {fault}" for fault, count in Counter(chaos.struck).most_common()))
+    click.echo(f"{len(chaos.struck)} faults, {verdict.readings:,} messages: ", nl=False)
+    click.echo(f"{verdict.lost} lost, {verdict.doubled} doubled.")
     click.echo(
         f"Of {verdict.compared:,} forecasts made before a checkpoint was destroyed, by {len(verdict.models)} models, "
         f"{verdict.different} differ. The largest difference is {verdict.largest_difference:.1e} of a band's width."

@@ -52,6 +52,7 @@ class _Fork:
 
 
 def _run(environment: Mapping[str, str], log_file: Path, code: str) -> None:
+    os.setsid()
     with log_file.open("ab") as log:
         os.dup2(log.fileno(), sys.stdout.fileno())
         os.dup2(log.fileno(), sys.stderr.fileno())

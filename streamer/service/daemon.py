@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import time
+from collections.abc import Coroutine
+from typing import Any
 
 import structlog
 import torch
@@ -13,7 +15,7 @@ from streamer.formats import encoder
 from streamer.monitoring import server
 from streamer.monitoring.health import Health
 from streamer.monitoring.recorder import Recorder
-from streamer.service.faults import cause_of, raise_if_lasting
+from streamer.service.faults import cause_of, raise_if_lasting, report_unless_heard
 from streamer.service.history_files import HistoryFiles
 from streamer.service.membership import group_options
 from streamer.service.models import Models
@@ -29,6 +31,7 @@ from streamer.storage.kafka import KAFKA_ERRORS, KafkaUnreachable, connect_admin
 from streamer.storage.redis import connect_redis
 
 _RETRY_SECONDS = 1
+_PREPARED_POLL_SECONDS = 0.05
 
 log = structlog.get_logger()
 
@@ -38,6 +41,7 @@ async def run(settings: Settings, stop: asyncio.Event) -> None:
 
     Raises StreamerError for what waiting would not cure. It handles no signals and leaves logging as it is.
     """
+    asyncio.get_running_loop().set_exception_handler(report_unless_heard)
     async with connect_redis(settings.redis) as redis:
         await _Daemon(settings, redis, stop).run()
 
@@ -50,12 +54,14 @@ class _Daemon:
         self._models = Models(settings, redis)
         self._history_files: HistoryFiles | None = None
         self._worker: Worker | None = None
+        self._prepared = False
         self._may_be_new = settings.kafka.start == "latest"
 
     async def run(self) -> None:
         async with server.serve(self._settings.http, self._health, self._measure) as url:
             log.info("Starting", group=self._settings.kafka.group, delivery=self._settings.kafka.delivery, metrics=url)
-            await first_of(self._serve(), self._stop_before_work(), self._models.follow(), self._retrain())
+            chores = self._prepare(), self._models.follow(), self._retrain()
+            await first_of(self._serve(), self._stop_before_work(), *map(_and_wait, chores))
         log.info("Stopped")
 
     async def _stop_before_work(self) -> None:
@@ -65,30 +71,31 @@ class _Daemon:
             await asyncio.sleep(_RETRY_SECONDS)
 
     async def _serve(self) -> None:
-        # Batches are too small for a second thread to pay, and scaling out is by processes.
-        torch.set_num_threads(1)
-        await asyncio.to_thread(self._prepare)
-        # Records come and go by the thousand. By default each few hundred would set off a collection, and now and
-        # then one that walks all of torch's objects while the loop stands still.
-        gc.freeze()
-        gc.set_threshold(50_000, 2, 10)
         while True:
             try:
                 return await self._work()
             except KafkaUnreachable as error:
                 log.error("Waiting for Kafka", cause=str(error))
             except KAFKA_ERRORS as error:
-                raise_if_lasting(cause := cause_of(error), self._settings.kafka)
-                log.error("Lost touch with Kafka: connecting again", cause=repr(cause))
+                raise_if_lasting(error, self._settings.kafka)
+                log.error("Lost touch with Kafka: connecting again", cause=repr(cause_of(error)))
             self._worker = None
             await self._pause("Kafka")
 
-    def _prepare(self) -> None:
-        """Compiling would starve the heartbeat if it waited for the first reading."""
-        warmup.warm_up()
-        encoder.warm_up()
+    async def _prepare(self) -> None:
+        """Beside the first words with Kafka, so that what a new group takes for history ends at its start."""
+        # Batches are too small for a second thread to pay, and scaling out is by processes.
+        torch.set_num_threads(1)
+        # Compiling would starve the heartbeat if it waited for the first reading.
+        for warm_up in (warmup.warm_up, encoder.warm_up):
+            await asyncio.to_thread(warm_up)
         if self._settings.state.history_files:
-            self._history_files = HistoryFiles(self._settings)
+            self._history_files = await asyncio.to_thread(HistoryFiles, self._settings)
+        # Records come and go by the thousand. By default each few hundred would set off a collection, and now and
+        # then one that walks all of torch's objects while the loop stands still.
+        gc.freeze()
+        gc.set_threshold(50_000, 2, 10)
+        self._prepared = True
 
     async def _work(self) -> None:
         settings, kafka = self._settings, self._settings.kafka
@@ -98,6 +105,8 @@ class _Daemon:
             if self._may_be_new:
                 await start_new_group(kafka, admin, self._redis, topology.input_partitions)
                 self._may_be_new = False
+            while not self._prepared:
+                await self._pause("start-up", _PREPARED_POLL_SECONDS)
             shared = Shared(settings, admin, self._redis, topology, self._models, self._history_files, self._recorder)
             async with open_consumer(kafka, **group_options(kafka)) as consumer:
                 self._worker = Worker(shared, consumer, self._health)
@@ -112,17 +121,22 @@ class _Daemon:
             await self._pause(f"the input topic {', '.join(topology.missing)}")
             await topology.refresh_since(time.monotonic())
 
-    async def _pause(self, waiting_for: str) -> None:
+    async def _pause(self, waiting_for: str, seconds: float = _RETRY_SECONDS) -> None:
         self._health.waiting_for = waiting_for
         self._health.beat()
-        await asyncio.sleep(_RETRY_SECONDS)
+        await asyncio.sleep(seconds)
 
     async def _retrain(self) -> None:
         while self._health.waiting_for:
             await asyncio.sleep(_RETRY_SECONDS)
         await retrain_forever(self._settings, self._redis, skill=lambda: self._recorder.quality.skill)
-        await asyncio.Future()  # Training is off, and that is no reason to stop.
 
     def _measure(self) -> None:
         if self._worker:
             self._worker.measure()
+
+
+async def _and_wait(chore: Coroutine[Any, Any, None]) -> None:
+    """A chore that fails stops the daemon. One that is done does not."""
+    await chore
+    await asyncio.Future()

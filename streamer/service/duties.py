@@ -1,10 +1,11 @@
 """What a worker does with a partition for as long as it holds it, through any number of failures."""
 
 import asyncio
+import gc
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import NoReturn
 
 import structlog
@@ -19,8 +20,10 @@ from streamer.service.recovery import Recovery
 from streamer.service.shared import Shared
 from streamer.service.tasks import first_of
 from streamer.service.topology import Rekeyed
+from streamer.storage.checkpoints import Checkpoint
 from streamer.storage.kafka import KAFKA_ERRORS
 from streamer.storage.outlet import Outlet
+from streamer.storage.redis import REDIS_ERRORS
 
 # Long enough for a worker that has lost its place to hear so, before it would fence its successor in turn.
 _FIRST_PAUSE = 0.5
@@ -44,8 +47,11 @@ class Duty(ABC):
     async def _attempt(self) -> None:
         """Recover from what is committed, then work until something fails."""
 
-    async def run(self) -> NoReturn:
-        """Raises only what no retry would cure."""
+    async def run(self) -> None:
+        """Until it is cancelled, which it never misses. Raises only what no retry would cure."""
+        await first_of(self._persist())
+
+    async def _persist(self) -> NoReturn:
         pause = _FIRST_PAUSE
         while True:
             await self._membership.settled.wait()
@@ -55,8 +61,11 @@ class Duty(ABC):
             except Rekeyed:
                 pass  # The worker hands out new duties as soon as it sees the internal topic.
             except (*KAFKA_ERRORS, InDoubt) as error:
-                raise_if_lasting(cause := cause_of(error), self._kafka)
-                self._log.warning("In doubt about a partition: dropping its state to recover it", cause=repr(cause))
+                raise_if_lasting(error, self._kafka)
+                cause = repr(cause_of(error))
+                self._log.warning("In doubt about a partition: dropping its state to recover it", cause=cause)
+            # Tracebacks hold the old state in cycles. It must be gone before the new one is loaded.
+            gc.collect()
             pause = _FIRST_PAUSE if time.monotonic() - started > _LONGEST_PAUSE else min(2 * pause, _LONGEST_PAUSE)
             await asyncio.sleep(pause)
 
@@ -131,7 +140,14 @@ class Forwarding(Duty):
         try:
             # A transaction in either mode of delivery, because a record forwarded twice would be learned twice.
             async with self._outlet(f"{self._kafka.group}:{topic}:rekey") as outlet:
+                await self._delete_checkpoints(partitions)
                 self._forwarder = Forwarder(self._shared, partitions, outlet)
                 await self._forwarder.run()
         finally:
             self._forwarder = None
+
+    async def _delete_checkpoints(self, partitions: list[TopicPartition]) -> None:
+        """Those from before the topic was re-keyed. They would never expire, but do no harm if they stay."""
+        with suppress(*REDIS_ERRORS):
+            for partition in partitions:
+                await Checkpoint(self._shared.redis, self._kafka.group, partition).delete()

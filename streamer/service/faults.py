@@ -1,5 +1,8 @@
 """Tells a fault in the set-up, which stops the daemon with its remedy, from an outage, which it waits out."""
 
+import asyncio
+from typing import Any
+
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
 
@@ -31,16 +34,23 @@ def cause_of(error: BaseException) -> BaseException:
     return cause_of(error.__cause__) if type(error) is errors.KafkaError and error.__cause__ else error
 
 
+def report_unless_heard(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """For the event loop. aiokafka sets one error on many futures, and the loop would log each that nobody awaits."""
+    if not (isinstance(context.get("exception"), errors.KafkaError) and "never retrieved" in context["message"]):
+        loop.default_exception_handler(context)
+
+
 def raise_if_lasting(error: BaseException, kafka: KafkaSettings) -> None:
-    if remedy := _REMEDIES.get(type(error)):
-        raise StreamerError(f"Kafka refused a request for group {kafka.group} ({error}). {remedy}") from None
+    if remedy := _REMEDIES.get(type(cause := cause_of(error))):
+        raise StreamerError(f"Kafka refused a request for group {kafka.group} ({cause}). {remedy}") from None
 
 
 async def raise_if_without_transactions(
     error: Exception, admin: AIOKafkaAdminClient, kafka: KafkaSettings, transactional_id: str
 ) -> None:
     """A producer has failed to start. If the broker serves the group but will not coordinate it, it never will."""
-    raise_if_lasting(cause := cause_of(error), kafka)
+    raise_if_lasting(error, kafka)
+    cause = cause_of(error)
     await admin.find_coordinator(kafka.group)
     if not isinstance(cause, errors.IncompatibleBrokerVersion | errors.UnsupportedVersionError):
         try:

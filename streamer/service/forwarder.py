@@ -19,10 +19,12 @@ from streamer.service.intake import FORWARDED_VERSION, Batch, Forwarded, Intake,
 from streamer.service.resumption import within
 from streamer.service.shared import Shared
 from streamer.storage.consumer import Record, hold, open_consumer
+from streamer.storage.history import open_log, partitions_of
 from streamer.storage.offsets import Mark, Position, read_committed
 from streamer.storage.outlet import Outlet, Parcel
 
 _FRAMING_BYTES = 256
+_RECORDS_TO_LOOK_AT = 10_000
 _OVERSIZED = ("too_large", "It is too large to re-key. Raise kafka.output_bytes, or key the topic by stream.")
 
 
@@ -75,15 +77,20 @@ class Forwarder:
     async def _open_lanes(self, consumer: AIOKafkaConsumer) -> None:
         committed = await read_committed(self._shared.admin, self._kafka, self._partitions)
         hold(consumer, self._partitions)
-        beginnings = await consumer.beginning_offsets(self._partitions)
-        history = self._shared.settings.state.prime_records // len(self._partitions)
-        for partition, end in (await consumer.end_offsets(self._partitions)).items():
-            span = range(beginnings[partition], end)
+        async with open_log(self._kafka) as log:
+            spans = await log.spans(self._partitions)
+            # History that followed newer readings would pass for a clock that has stepped back.
+            internal = partitions_of({self._internal: self._destinations})
+            unused = not [batch async for batch in log.tail(internal, _RECORDS_TO_LOOK_AT)]
+        history = unused * self._shared.settings.state.prime_records // len(self._partitions)
+        for partition, span in spans.items():
             offset, mark = committed.get(partition, (span.start, None))
-            start = offset = within(span, offset, partition) if offset <= end else span.start
+            if offset > span.stop:
+                offset = span.start if mark else span.stop  # The topic was recreated, or the offset reset.
+            start = offset = within(span, offset, partition)
             if mark:
                 start = max(span.start, min(offset, offset - history if mark.forwarded is None else mark.forwarded))
-            self._lanes[partition] = Lane(live_from=offset, forwarded=start, due=start, end=end)
+            self._lanes[partition] = Lane(live_from=offset, forwarded=start, due=start, end=span.stop)
             consumer.seek(partition, start)
             consumer.resume(partition)
 

@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Collection, Coroutine
 from typing import Any
 
-_PATIENCE_SECONDS = 5
+_PATIENCE_SECONDS = 0.25
 
 
 async def first_of(*work: Coroutine[Any, Any, Any]) -> None:
     """Run all until one returns or raises, and end the others.
 
-    A TaskGroup cancels only once, and forgets its own cancellation when a task fails meanwhile. Either would leave a
-    partition at work after it has been given up.
+    A TaskGroup would not do. It cancels only once, and the clients swallow a cancellation that meets an answer or an
+    error. That would leave a partition at work after it has been given up.
     """
     tasks = [asyncio.create_task(coroutine) for coroutine in work]
     try:
@@ -24,6 +24,10 @@ async def first_of(*work: Coroutine[Any, Any, Any]) -> None:
 
 async def end(tasks: Collection[asyncio.Task[Any]]) -> None:
     """Cancel them, again if need be, and wait until they are gone. What they raise on the way is dropped."""
+    await asyncio.shield(_insist(tasks))
+
+
+async def _insist(tasks: Collection[asyncio.Task[Any]]) -> None:
     ended = asyncio.gather(*tasks, return_exceptions=True)
     while not ended.done():
         for task in tasks:

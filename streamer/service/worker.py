@@ -1,6 +1,7 @@
 """One member of the consumer group: it takes up and lays down duties as partitions come and go."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Collection, Coroutine
 from contextlib import suppress
@@ -28,9 +29,9 @@ class Worker:
     def __init__(self, shared: Shared, consumer: AIOKafkaConsumer, health: Health) -> None:
         self._shared, self._topology, self._health = shared, shared.topology, health
         self._membership = Membership(consumer, self._drain, self._take_up)
-        self._duties: dict[TopicPartition, tuple[object, Duty, asyncio.Task[NoReturn]]] = {}
+        self._duties: dict[TopicPartition, tuple[object, Duty, asyncio.Task[None]]] = {}
         self._lags: dict[TopicPartition, int] = {}
-        self._tasks: set[asyncio.Task[NoReturn]] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._kafka_answers = True
         self._stopping = False
@@ -87,8 +88,11 @@ class Worker:
         self._shared.partition_count = max(1, len(self._duties))
         self._judge_readiness()
 
-    def _note_end(self, task: asyncio.Task[NoReturn]) -> None:
+    def _note_end(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
+        # Its state is held in cycles, which a quiet worker would not collect for a long time.
+        if not self._stopping:
+            task.get_loop().call_later(_TICK_SECONDS, gc.collect)
         if not task.cancelled() and (error := task.exception()) and not self._failure.done():
             self._failure.set_exception(error)
 

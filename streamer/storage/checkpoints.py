@@ -96,6 +96,9 @@ class Checkpoint:
         if (await self._redis.hget(self._key, "fence") or b"") != self._fence:
             raise Overwritten
 
+    async def delete(self) -> None:
+        await self._redis.unlink(self._key)
+
     def distrust(self) -> None:
         """Refuse every write until the header has been read again."""
         self._fence = b"unknown"

@@ -50,7 +50,7 @@ def assert_as_if_keyed(plant, skipped=0):
     assert given == pytest.approx(expected, abs=1e-3)
 
 
-def test_keyless_records_are_rekeyed_exactly_once_through_a_crash(plant):
+def test_keyless_records_are_rekeyed_exactly_once_through_a_crash(plant, redis_client):
     crashing = """
 import itertools, os
 from aiokafka import AIOKafkaProducer
@@ -72,6 +72,7 @@ AIOKafkaProducer.commit_transaction = fatal
     scatter(plant, readings(plant, 300))
 
     assert_as_if_keyed(plant)
+    assert not redis_client.keys(f"{plant.kafka.group}:checkpoint:{plant.topic}:*")
     assert [worker.stop() for worker in workers if worker.wait_until(worker.ready, "readiness")] == [0, 0]
 
 

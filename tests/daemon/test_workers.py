@@ -104,6 +104,27 @@ Recovery.run = lambda self: asyncio.Future() if self.checkpoint.partition.partit
     assert worker.stop() == 0
 
 
+def test_a_partition_is_given_up_even_if_a_client_swallows_the_cancellation(plant):
+    deaf = """
+import asyncio, contextlib
+from streamer.service.recovery import Recovery
+run = Recovery.run
+async def slow(self):
+    with contextlib.suppress(asyncio.CancelledError):
+        await asyncio.Future()
+    await asyncio.sleep(1)
+    return await run(self)
+Recovery.run = slow
+"""
+    first = plant.start(after=deaf, wait=False)
+    first.wait_until(lambda: first.metric("streamer_partitions", state="restoring") == 2, "both partitions")
+    plant.start()
+    first.wait_for_log("Left a partition")
+
+    assert first.stop() == 0
+    assert not events(first, "Serving a partition")
+
+
 def test_a_producer_is_replaced_before_its_sequence_numbers_run_out(plant):
     worn = """
 from streamer.storage import outlet

@@ -9,7 +9,18 @@ from streamer.evaluation.results import Backtest, Comparison, Scorecard, Scores,
 from streamer.evaluation.wording import counted, date, duration, fraction, number, p_value, percent
 
 _SCORES = ("Skill", "Reading", "p", "MAE", "RMSE", "MASE", "Pinball", "Covered")
-_WORDS = ("Step", "Channel", "Contender", "Stream", "Reading", "streamer is", "Trained on", "Tested on", "Retraining")
+_WORDS = (
+    "Step",
+    "Fold",
+    "Channel",
+    "Contender",
+    "Stream",
+    "Reading",
+    "streamer is",
+    "Trained on",
+    "Tested on",
+    "Retraining",
+)
 
 
 class Table(NamedTuple):
@@ -61,6 +72,7 @@ def by_fold(result: Backtest) -> Table:
     cadence = result.data.cadence_seconds
     rows = [
         [
+            str(place),
             f"{date(fold.training_start, cadence)} to {date(fold.training_end, cadence)}",
             f"{date(fold.test_start, cadence)} to {date(fold.test_end, cadence)}",
             fold.training.verdict if fold.training else "off",
@@ -68,9 +80,9 @@ def by_fold(result: Backtest) -> Table:
             fraction(fold.overall.skill),
             percent(fold.overall.coverage),
         ]
-        for fold in result.folds
+        for place, fold in enumerate(result.folds, 1)
     ]
-    return Table(("Trained on", "Tested on", "Retraining", "Horizon", "Skill", "Covered"), rows)
+    return Table(("Fold", "Trained on", "Tested on", "Retraining", "Horizon", "Skill", "Covered"), rows)
 
 
 def by_stream(streams: Sequence[Stream]) -> Table:

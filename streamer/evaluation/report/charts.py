@@ -136,7 +136,6 @@ def curves(result: Backtest, measure: str) -> Markup:
             axes.plot([point["step"] for point in points], values, "o-", color=colour, markersize=3, label=part.title())
         axes.set_title(f"Fold {number}")
         axes.xaxis.set_major_locator(ticker.MaxNLocator(3, integer=True))
-    panels[0].set_ylim(bottom=0, top=1.1 * panels[0].get_ylim()[1])
     figure.supxlabel("Gradient steps", size=9)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=2)
     return _svg(figure, f"Training and validation {measure}")

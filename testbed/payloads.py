@@ -3,8 +3,8 @@
 import asyncio
 import io
 import itertools
-import math
 import json
+import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager

@@ -173,7 +173,7 @@ class DocumentReader:
             table[:, place] = to_numbers(group.fields[path])
         if layout.pair:
             self._pairs(group, layout, table)
-        elif not (holds_lists and same(np.isnan(table).all(axis=1).tolist())):
+        elif not (holds_lists and same(~np.isfinite(table).any(axis=1))):
             streams, times = self._identity.streams(group, self._batch.records), self._times(group)
             if not layout.channels:
                 raise Refused(*EMPTY)

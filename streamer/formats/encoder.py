@@ -18,7 +18,7 @@ def encode_forecasts(forecasts: Forecasts, partition: int | Ints, topic: str | N
     """
     readings, horizon = forecasts.readings, forecasts.forecast.shape[1]
     taken = forecasts.outcome == Outcome.FORECAST
-    counts = np.diff(readings.starts)
+    counts = readings.starts[1:] - readings.starts[:-1]
     given = ~np.isnan(forecasts.forecast[:, 0])
     rows: slice | np.ndarray = slice(None)
     values: slice | np.ndarray = slice(None)
@@ -56,7 +56,7 @@ def encode_readings(readings: Readings) -> Messages:
     """Each reading as the flat JSON that needs no settings."""
     streams = _names(readings, slice(None))
     head = f'{{"stream":{STRING},"timestamp":{INTEGER}'
-    counts = np.diff(readings.starts)
+    counts = readings.starts[1:] - readings.starts[:-1]
     entries = [f"{quoted(name)}:{FLOAT}" for name in readings.channels]
     has_values = np.minimum(counts, 1)
     return list(map(str.encode, streams)), fill(
@@ -70,8 +70,7 @@ def warm_up() -> None:
 
 
 def _names(readings: Readings, rows: slice | np.ndarray) -> list[str]:
-    names = readings.streams
-    return [names[code] for code in readings.stream[rows].tolist()]
+    return list(map(readings.streams.__getitem__, readings.stream[rows].tolist()))
 
 
 def _array(blank: str, length: int) -> str:

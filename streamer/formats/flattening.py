@@ -23,7 +23,7 @@ class Flattener:
         self._exclude = settings.input.exclude
 
     def flatten(self, objects: Column, keys: tuple[str, ...], depth: int) -> tuple[Fields, Fields]:
-        """The scalars and the lists of objects in `objects`, which all have these `keys` and are inside `depth` others."""
+        """The scalars and the lists of objects in `objects`, which have these `keys` and are `depth` deep."""
         scalars: Fields = {}
         lists: Fields = {}
         self._walk(objects, keys, "", depth, scalars, lists)

@@ -73,7 +73,7 @@ def dead_letter(
     record: Record, refusal: Refusal, topic: str, partition: int, max_bytes: int
 ) -> tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]:
     """The key, value and headers of a Kafka record's dead letter, cut to fit in `max_bytes` with its framing."""
-    fields = {"reason": refusal.reason, "detail": refusal.detail, "topic": topic}
+    fields: dict[str, object] = {"reason": refusal.reason, "detail": refusal.detail, "topic": topic}
     fields |= {"partition": partition, "offset": refusal.offset}
     if refusal.index != NOWHERE:
         fields["index"] = refusal.index

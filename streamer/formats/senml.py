@@ -24,7 +24,12 @@ class _Record(msgspec.Struct, gc=False):
     vs: str | None = None
 
 
-_PACK = list[_Record]
+class _Pack(msgspec.Struct, gc=False):
+    """msgspec analyses a Struct once, but a bare `list[_Record]` at every call."""
+
+    pack: list[_Record]
+
+
 _LABELS = frozenset({*_Record.__struct_fields__, "bu", "bver", "vd", "ut"})
 
 
@@ -36,7 +41,7 @@ def is_pack(items: list[Any]) -> bool:
 def resolve(pack: list[Any]) -> list[tuple[str, float, str, Any]]:
     """The base name, time in seconds, name and value of each record that has a value."""
     try:
-        records = msgspec.convert(pack, _PACK)
+        records = msgspec.convert({"pack": pack}, _Pack).pack
     except msgspec.ValidationError as error:
         raise Refused(
             "unreadable", f"The message is not SenML: {error}. Mend the sender, or set input.format."

@@ -1,5 +1,6 @@
 """A parser compiled for one shape of plain JSON. It gives the columns that parsing and flattening would, sooner."""
 
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
@@ -26,7 +27,7 @@ class Shape:
 
     def __init__(self, keys: Outline) -> None:
         self._getters: dict[str, attrgetter[Any]] = {}
-        self._decode = msgspec.json.Decoder(self._define(keys, "", "")).decode
+        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(self._define(keys, "", "")).decode
 
     def parse(self, bodies: list[bytes]) -> tuple[dict[str, Column], list[int]]:
         """The fields of the bodies that have this shape, and the places of the rest."""

@@ -40,19 +40,21 @@ def fill(
     Each blank takes the next of the `strings`, `integers` or `floats`. NaN is written as null.
     """
     templates = [f"{text}\0".encode() for text in (f"{tail}\n", *heads, *entries)]
-    places = np.cumsum([0, *map(len, templates)])
+    sizes = np.array([0, *map(len, templates)])
+    places, sizes = sizes.cumsum(), sizes[1:]
     columns = [_spell(strings), _spell(integers.ravel()), _spell(floats.ravel())]
-    sizes = np.diff(places)
     head, entry = head + 1, entry + (1 + len(heads))
     room = sizes[0] * len(head) + sizes[head].sum() + sizes[entry].sum() + sum(map(len, columns))
     out = np.empty(room, np.uint8)
     size = _fill(out, np.frombuffer(b"".join(templates), np.uint8), places, head, entry, counts, *columns)
-    return out[:size].tobytes().split(b"\n")[:-1]
+    return out[: size - 1].tobytes().split(b"\n") if size else []
 
 
 def _spell(column: object) -> _Bytes:
     """Its items, each followed by a comma."""
-    return np.frombuffer(orjson.dumps(column, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] + b",", np.uint8)
+    text = bytearray(orjson.dumps(column, option=orjson.OPT_SERIALIZE_NUMPY))
+    text[-1] = _COMMA
+    return np.frombuffer(text, np.uint8, offset=1)
 
 
 @kernel

@@ -30,7 +30,7 @@ def only_input_topic(kafka: KafkaSettings) -> str:
 async def replay(
     readings: Readings, kafka: KafkaSettings, topic: str, speed: float | None, progress: Callable[[int, int], None]
 ) -> None:
-    """Returns once Kafka has acknowledged every reading. With a `speed`, they keep their pace, that many times faster."""
+    """Returns once Kafka has acknowledged every reading. With a `speed` they keep their pace, that much faster."""
     sent = 0
     producer = AIOKafkaProducer(**client_options(kafka), enable_idempotence=True, max_batch_size=_BATCH_BYTES)
     try:

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+from operator import itemgetter
 
 import pytest
 from click.testing import CliRunner
@@ -93,3 +94,13 @@ def test_replay_sends_each_stream_in_order_to_one_partition(tmp_path, topics, na
             {"stream": stream, "timestamp": 1000 * (T + 60 * step), "x": round(math.sin(step / 4), 4)}
             for step in range(50)
         ]
+
+
+def test_a_replayed_file_gets_the_forecasts_of_streamer_forecast(tmp_path, topics, config, start_daemon):
+    path = write(tmp_path / "live.csv", range(100), "abc")
+    topics.create(config["kafka.input_topic"], 2)
+    run(replay, path, "--topic", config["kafka.input_topic"], "--set", f"kafka.bootstrap_servers={topics.address}")
+    start_daemon({"kafka.start": "earliest"})
+    served = sorted(topics.consume_json(config["kafka.output_topic"], 300), key=itemgetter("timestamp", "stream"))
+    expected = [float(row["forecast"]) for row in table(run(forecast, path).stdout)]
+    assert [message["channels"]["x"]["forecast"] for message in served] == pytest.approx(expected, abs=1e-3)

@@ -14,6 +14,7 @@ from testbed.payloads import FORMATS, ONE_CHANNEL, Record, as_rows, decode, rend
 
 T = 1_700_000_000_000
 ISO = "2023-11-14T22:13:20Z"
+STARTER = Model.starter()
 NOW = Record(None).timestamp
 
 
@@ -268,7 +269,7 @@ def test_the_same_readings_give_the_same_forecasts_in_every_format(kind):
         records = [Record(render(kind, *reading), reading[0].encode(), reading[1]) for reading in readings]
         decoded, refusals = decode(records, Decoder(build_settings({"input.schema_registry.url": url}), "plant"))
         assert (len(decoded), refusals) == (60, [])
-        made = Engine(Model.starter()).forecast(decoded)
+        made = Engine(STARTER).forecast(decoded)
         return np.hstack([made.targets, made.forecast, made.lower, made.upper])
 
     with schema_registry(schemas_for(channels)) as url:

@@ -92,7 +92,7 @@ def _read_spelled(
     junk = ~known & spread(~text.str.contains(_MISSING))
     if known.sum() <= junk.sum() and (junk.any() or name not in settings.channels):
         return None
-    mark = settings.files.decimal or (next(iter(marks)) if len(marks) == 1 else None)
+    mark = settings.files.decimal or (min(marks) if len(marks) == 1 else None)
     doubtful = spread(point.ne_missing(comma)) if not mark else None
     if doubtful is not None and doubtful.any() and vocabulary.is_wanted(name, settings):
         sheet.refuse(doubtful, cells, "could have a point or a comma as its decimal mark. Say which with --decimal.")

@@ -36,8 +36,9 @@ def find_time_columns(sheet: Sheet, settings: InputSettings) -> list[str]:
     named = by_name.get(vocabulary.find(by_name, vocabulary.TIME) or "?") or vocabulary.find(filled, vocabulary.TIME)
     others = [name for name in dated if name != named]
     if named and named == by_name.get("time") and not _has_time_of_day(sheet.frame[named]) and others:
-        day = vocabulary.find(others, vocabulary.TIME) or others[0]
-        return [day] if _has_time_of_day(sheet.frame[day]) else [day, named]
+        date = vocabulary.find(others, vocabulary.TIME) or others[0]
+        return [date] if _has_time_of_day(sheet.frame[date]) else [date, named]
+    smaller: tuple[str, ...]
     if day := (named not in clocks and named) or vocabulary.find(dated, vocabulary.TIME) or next(iter(dated), None):
         days, smaller = [day], CALENDAR_PARTS[3:] if day in dated else ()
     elif "year" in by_name:

@@ -59,6 +59,16 @@ groups:
           summary: Over 1% of readings are being refused.
           runbook: docs/runbook.md#streamerdeadletters
 
+      - alert: StreamerReadingsAgedOut
+        expr: |
+          increase(streamer_records_aged_out_total[1h]) > 0
+          or (streamer_records_aged_out_total > 0 unless streamer_records_aged_out_total offset 1h)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Kafka deleted readings before they were forecast.
+          runbook: docs/runbook.md#streamerreadingsagedout
+
       - alert: StreamerRedisDown
         expr: streamer_redis_up == 0
         for: 2m

@@ -8,9 +8,10 @@ from contextlib import asynccontextmanager
 from aiokafka import AIOKafkaProducer
 
 from streamer.demo.plant import Plant
+from streamer.errors import StreamerError
 from streamer.settings.serving import KafkaSettings
 from streamer.storage.history import open_log, partitions_of
-from streamer.storage.kafka import client_options, connect_admin
+from streamer.storage.kafka import KAFKA_ERRORS, client_options, connect_admin
 from streamer.storage.topics import ensure_topics
 
 _CADENCE_MS = 500
@@ -36,12 +37,11 @@ class Simulator:
             await asyncio.sleep(self._step * _CADENCE_MS / 1000 - time.time())
 
     async def _send(self, steps: range) -> None:
-        deliveries = [
-            await self._producer.send(self._topic, body, key)
-            for step in steps
-            for key, body in self._plant.messages(step * _CADENCE_MS)
-        ]
-        await asyncio.gather(*deliveries)
+        messages = (message for step in steps for message in self._plant.messages(step * _CADENCE_MS))
+        try:
+            await asyncio.gather(*[await self._producer.send(self._topic, body, key) for key, body in messages])
+        except KAFKA_ERRORS as error:
+            raise StreamerError(f"Cannot write to {self._topic} ({error!r}). `streamer check` tests Kafka.") from None
 
 
 @asynccontextmanager

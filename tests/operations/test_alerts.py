@@ -43,6 +43,11 @@ CASES = {
         {FORECASTS: "0+1000x60", DEAD: "0+20x60"},
         [{FORECASTS: "0+1000x60", DEAD: "0+5x60"}, {FORECASTS: "0x60", DEAD: "0x60"}],
     ),
+    "StreamerReadingsAgedOut": (
+        WORKER,
+        {"streamer_records_aged_out_total": "_x30 500x30"},
+        [{"streamer_records_aged_out_total": "500x60"}, {"streamer_records_aged_out_total": "_x30 0x30"}],
+    ),
     "StreamerRedisDown": (WORKER, {"streamer_redis_up": "1x50 0x10"}, [{"streamer_redis_up": "1x58 0x1"}]),
     "StreamerCheckpointStale": (
         WORKER,

@@ -69,7 +69,7 @@ def test_the_demo_forecasts_retrains_and_fills_the_dashboard(start_daemon, confi
             return not empty
 
         try:
-            demo.wait_until(all_have_data, "data for every query", timeout=60)
+            demo.wait_until(all_have_data, "data for every query")
         finally:
             assert not empty
 

@@ -61,7 +61,7 @@ def trained(settings):
 
 @pytest.fixture
 def large_fleet(settings, private_redis):
-    """The address of a Redis with 100,000 streams: one of them anomalous, one a random walk and one damaged."""
+    """A Redis with 100,000 streams: one of them anomalous, one a random walk and one damaged."""
     cycle = np.sin(np.arange(100) / 4)
     values = np.stack([cycle, np.r_[cycle[:-1], 85], np.random.default_rng(0).normal(size=100).cumsum()], 1)
     step, stream = np.indices(values.shape).reshape(2, -1)
@@ -69,10 +69,10 @@ def large_fleet(settings, private_redis):
     engine.forecast(Readings.from_table("abc", stream, 1_800_000_000_000 + 1000 * step, ["x"], values.ravel()))
     usual, spiked, walk = engine.dump("abc")
     odd = {77_777: spiked, 31_415: walk}
-    url = private_redis().url
+    server = private_redis()
 
     async def store():
-        async with connect_redis(settings.redis.model_validate({"url": url})) as redis:
+        async with connect_redis(settings.redis.model_validate({"url": server.url})) as redis:
             checkpoints = [Checkpoint(redis, settings.kafka.group, TopicPartition("t", number)) for number in range(4)]
             await checkpoints[0].write({"damaged": usual[:-1]})
             for chunk in range(200):
@@ -80,7 +80,7 @@ def large_fleet(settings, private_redis):
                 await checkpoints[chunk % 4].write({f"meter-{number}": odd.get(number, usual) for number in numbers})
 
     asyncio.run(store())
-    return url
+    return server
 
 
 def names(page):
@@ -131,7 +131,7 @@ def test_the_page_charts_a_live_daemon_and_keeps_names_as_text(plant, trained, o
 
 
 def test_a_hundred_thousand_streams_are_searched_and_sorted_but_not_sent(large_fleet, open_page):
-    page = open_page({"redis.url": large_fleet})
+    page = open_page({"redis.url": large_fleet.url})
     expect(page.locator("#shown")).to_have_text("100 of 100,000")
     expect(names(page).first).to_have_text("meter-77777")
     expect(names(page)).to_have_count(100)
@@ -140,3 +140,6 @@ def test_a_hundred_thousand_streams_are_searched_and_sorted_but_not_sent(large_f
     page.get_by_label("Search streams").fill("meter-9999")
     expect(page.locator("#shown")).to_have_text("11 of 11")
     expect(page.locator("#notice")).to_contain_text("does not exist")
+
+    large_fleet.kill()
+    expect(page.get_by_role("alert")).to_contain_text("Cannot use Redis")

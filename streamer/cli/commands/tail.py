@@ -33,6 +33,9 @@ def command(settings: "Settings", stream: str | None, dead: bool, last: int, fol
     import asyncio
     from contextlib import aclosing, suppress
 
+    from aiokafka.errors import KafkaError
+
+    from streamer.errors import StreamerError
     from streamer.ui import feed
     from streamer.ui.tail import dead_letter_lines, forecast_lines
 
@@ -46,5 +49,8 @@ def command(settings: "Settings", stream: str | None, dead: bool, last: int, fol
                 if not follow:
                     return
 
-    with suppress(KeyboardInterrupt):
-        asyncio.run(show())
+    try:
+        with suppress(KeyboardInterrupt):
+            asyncio.run(show())
+    except (KafkaError, TimeoutError) as error:
+        raise StreamerError(f"Cannot read {topic} ({error!r}). `streamer check` tests Kafka.") from None

@@ -1,16 +1,19 @@
 """Tells a fault in the set-up, which stops the daemon with its remedy, from an outage, which it waits out."""
 
 import asyncio
+import time
 from typing import Any
 
-from aiokafka import errors
+from aiokafka import TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
 
 from streamer.errors import StreamerError
 from streamer.settings.serving import KafkaSettings
+from streamer.storage.offsets import Position, read_committed
 
 _TRANSACTION_COORDINATOR = 1
 _RIGHTS = "Give this user the rights that docs/connecting.md lists."
+_GO_WITHOUT = "set kafka.delivery to at_least_once, and key the input by stream: re-keying needs transactions too."
 _TOO_LARGE = "Lower kafka.output_bytes to under the output topics' max.message.bytes."
 _REMEDIES: dict[type[BaseException], str] = {
     errors.TopicAuthorizationFailedError: _RIGHTS,
@@ -59,11 +62,21 @@ async def raise_if_without_transactions(
             cause = refusal
         else:
             return
-    rekeying = (
-        " Re-keying needs them either way: key the topic by stream." if transactional_id.endswith("rekey") else ""
-    )
     raise StreamerError(
         f"This Kafka offers no transactions ({type(cause).__name__}). On fewer than three brokers, lower their "
-        "transaction.state.log.replication.factor and transaction.state.log.min.isr. Otherwise set kafka.delivery "
-        f"to at_least_once.{rekeying}"
+        f"transaction.state.log.replication.factor and transaction.state.log.min.isr. Otherwise {_GO_WITHOUT}"
     ) from None
+
+
+async def await_new_offset(
+    admin: AIOKafkaAdminClient, kafka: KafkaSettings, partition: TopicPartition, before: Position | None
+) -> None:
+    """A transaction's offset shows a moment after its commit. On some imitations of Kafka it never does."""
+    deadline = time.monotonic() + kafka.commit_timeout
+    while (await read_committed(admin, kafka, [partition])).get(partition) == before:
+        if time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        elif before and before.mark and before.mark.lineage:
+            raise InDoubt("a committed offset has not appeared")
+        else:
+            raise StreamerError(f"This Kafka accepts transactions but does not carry them out, so {_GO_WITHOUT}")

@@ -1,12 +1,12 @@
 """Earlier readings from files. Files know no partitions, so a stream takes its rows when its first record arrives."""
 
-from collections.abc import Container
 from pathlib import Path
 
 import numpy as np
 import structlog
 
 from streamer.forecasting.columns import Readings
+from streamer.forecasting.engine import Engine
 from streamer.formats.files import read_file
 from streamer.settings import Settings
 
@@ -25,9 +25,9 @@ class HistoryFiles:
         edges = np.searchsorted(self._readings.stream, np.arange(len(readings.streams) + 1)).tolist()
         self._rows = dict(zip(readings.streams, map(slice, edges, edges[1:]), strict=True))
 
-    def before(self, readings: Readings, known: Container[str]) -> Readings | None:
-        """The rows that precede `readings`, of those streams that are not yet `known`."""
-        newcomers = {name for name in self._rows.keys() & readings.streams if name not in known}
+    def before(self, readings: Readings, engine: Engine) -> Readings | None:
+        """The rows that precede `readings`, of those streams that are new to `engine`."""
+        newcomers = {name for name in self._rows.keys() & readings.streams if name not in engine}
         if not newcomers:
             return None
         rows = [np.empty(0, np.int64)]

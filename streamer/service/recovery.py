@@ -15,6 +15,7 @@ from aiokafka import TopicPartition
 
 from streamer.forecasting.model import Model
 from streamer.monitoring import metrics
+from streamer.service.faults import await_new_offset
 from streamer.service.inbox import in_steps
 from streamer.service.intake import Intake
 from streamer.service.resumption import Resumption, resume
@@ -44,10 +45,10 @@ class Recovery:
     async def run(self) -> State:
         started = time.monotonic()
         kafka, partition = self._settings.kafka, self._partition
-        committed = (await read_committed(self._shared.admin, kafka, [partition])).get(partition)
+        self._committed = (await read_committed(self._shared.admin, kafka, [partition])).get(partition)
         async with open_log(kafka) as self._history:
             self._span = (await self._history.spans([partition]))[partition]
-            state = await self._from_checkpoint_or_topic(committed)
+            state = await self._from_checkpoint_or_topic()
         depths = state.engine.depths()
         self._log.info(
             "Serving a partition",
@@ -59,12 +60,12 @@ class Recovery:
         )
         return state
 
-    async def _from_checkpoint_or_topic(self, committed: Position | None) -> State:
+    async def _from_checkpoint_or_topic(self) -> State:
         deadline = time.monotonic() + self._settings.state.redis_wait
         while time.monotonic() < deadline:
             try:
                 header = await self._read_header()
-                plan = await resume(self._history, self._partition, self._span, committed, header)
+                plan = await resume(self._history, self._partition, self._span, self._committed, header)
                 return await (self._restore(header, plan) if header and plan.mark else self._prime(plan.offset))
             except Overwritten:
                 deadline = time.monotonic() + self._settings.state.redis_wait
@@ -74,7 +75,7 @@ class Recovery:
             await asyncio.sleep(0.25)
         self._log.error("Redis is still down: rebuilding the state from the topic")
         self.checkpoint.distrust()
-        plan = await resume(self._history, self._partition, self._span, committed, None)
+        plan = await resume(self._history, self._partition, self._span, self._committed, None)
         return await self._prime(plan.offset, with_redis=False)
 
     async def _read_header(self) -> Header | None:
@@ -165,6 +166,8 @@ class Recovery:
     async def _commit(self, offset: int, mark: Mark) -> None:
         """Before anything is written to Redis, so that a worker that has been fenced stops here."""
         await self._outlet.commit([], {self._partition: Position(offset, mark)})
+        if self._outlet.transactional and self._committed != (offset, mark):
+            await await_new_offset(self._shared.admin, self._settings.kafka, self._partition, self._committed)
 
     def _new_state(self, mark: Mark) -> State:
         shared = self._shared

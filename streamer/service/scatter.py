@@ -42,5 +42,6 @@ def _scattered_share(readings: Readings, partition: Ints) -> float:
     moved = (stream[1:] == stream[:-1]) & (partition[1:] != partition[:-1])
     moves = np.bincount(stream[1:][moved], minlength=streams)
     homes = np.bincount(np.unique(stream << 32 | partition) >> 32, minlength=streams)
-    telling = np.count_nonzero(np.bincount(stream, minlength=streams) >= 3)
-    return np.count_nonzero(moves >= np.minimum(np.maximum(homes, 2), 3)) / max(telling, 1)
+    telling = int(np.count_nonzero(np.bincount(stream, minlength=streams) >= 3))
+    # It came back to a partition that it had left, or has moved three times.
+    return int(np.count_nonzero(moves >= homes.clip(2, 3))) / max(telling, 1)

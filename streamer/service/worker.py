@@ -22,6 +22,9 @@ _SECONDS_TO_DRAIN = 2
 _SECONDS_TO_STOP = 20  # Container runtimes commonly kill after 30.
 _TICK_SECONDS = 0.25
 
+Role = tuple[type[Duty], int]
+"""A duty, and the number of partitions that it reads. When either changes, it starts again."""
+
 log = structlog.get_logger()
 
 
@@ -29,7 +32,7 @@ class Worker:
     def __init__(self, shared: Shared, consumer: AIOKafkaConsumer, health: Health) -> None:
         self._shared, self._topology, self._health = shared, shared.topology, health
         self._membership = Membership(consumer, self._drain, self._take_up)
-        self._duties: dict[TopicPartition, tuple[object, Duty, asyncio.Task[None]]] = {}
+        self._duties: dict[TopicPartition, tuple[Role, Duty, asyncio.Task[None]]] = {}
         self._lags: dict[TopicPartition, int] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -99,10 +102,9 @@ class Worker:
     async def _fail(self) -> None:
         await self._failure
 
-    def _role(self, partition: TopicPartition) -> tuple[type[Duty], int] | None:
-        """A forwarder starts again when its topic gains partitions."""
+    def _role(self, partition: TopicPartition) -> Role | None:
         if not self._topology.is_rekeyed(partition.topic):
-            return (Serving, 0) if partition.topic in self._topology.subscription else None
+            return (Serving, 1) if partition.topic in self._topology.subscription else None
         return (Forwarding, self._topology.count(partition.topic)) if partition.partition == 0 else None
 
     async def _poll(self) -> NoReturn:

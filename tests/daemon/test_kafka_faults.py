@@ -2,7 +2,9 @@
 
 import psutil
 import pytest
+from confluent_kafka import Producer
 
+from testbed.forked import ForkedDaemon
 from testbed.proxy import REQUESTS, ProxiedKafka
 
 
@@ -105,3 +107,14 @@ def test_a_broker_without_transactions_gets_an_error_that_names_the_setting(make
     plant.start({"kafka.delivery": "at_least_once"})
     plant.serve(100)
     assert plant.audit().faults == {}
+
+
+def test_so_does_a_broker_that_only_pretends_to_have_them(config, tmp_path):
+    host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
+    (broker,) = host.list_topics(config["kafka.input_topic"], 60).brokers.values()
+    overrides = {"kafka.bootstrap_servers": f"{broker.host}:{broker.port}", "kafka.commit_timeout": "2s"}
+
+    worker = ForkedDaemon(config | overrides, tmp_path / "worker.log").start(wait=False)
+
+    assert worker.wait() == 1
+    assert "set kafka.delivery to at_least_once" in worker.log

@@ -1,6 +1,7 @@
 """The daemon's engine, for programs."""
 
 import contextlib
+import dataclasses
 import math
 import os
 import zlib
@@ -95,7 +96,9 @@ class Forecaster:
             raise StreamerError(refused.args[1]) from None
         numbers = [to_number(value.item() if isinstance(value, np.generic) else value) for value in values.values()]
         numbers = [np.nan if number in self.settings.input.missing else number for number in numbers]
-        forecasts = self._take(Readings.from_table([str(stream)], [0], [stamp], list(values), numbers))
+        # A table would leave out the missing values, whose series still get a forecast.
+        named = Readings.from_table([str(stream)], [0], [stamp], list(values), np.zeros(len(values)))
+        forecasts = self._take(dataclasses.replace(named, value=np.array(numbers, float)))
         if forecasts.outcome[0] == Outcome.FORECAST:
             return _by_channel(forecasts)
         if refusals := engine_refusals(forecasts):

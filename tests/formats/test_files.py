@@ -213,6 +213,7 @@ def test_it_asks_where_a_file_is_ambiguous(read, text, flag, answer, part):
 
 BROKEN = {
     "empty": "",
+    "not one JSON object": '// exported\n{"ts": 1, "x": 1}\n',
     "quote decimal commas": "time,x\n1700000000,1,5\n1700000001,2,5\n",
     "do not make up a date": "year,day,hour,x\n2020,4,3,1\n",
     "'2020-01-01 0930' is not a time": "date,time,x\n2020-01-01,0930,1\n",

@@ -54,12 +54,13 @@ def test_a_damaged_file_is_refused(tmp_path):
         Forecaster.load(path)
 
 
-def test_duplicate_late_and_unreadable_readings():
+def test_duplicate_late_missing_and_unreadable_readings():
     forecaster = Forecaster()
     forecaster.prime(FRAME)
     assert forecaster.update("a", DATA["time"][-1], {"x": DATA["x"][-1]}) == {}
     with pytest.raises(StreamerError, match="newer reading"):
         forecaster.update("a", START, {"x": 5})
+    assert forecaster.update("a", START + timedelta(minutes=120), {"x": None})["x"].anomaly is None
     with pytest.raises(StreamerError, match="ISO 8601"):
         forecaster.update("a", "noon", {"x": 5})
 

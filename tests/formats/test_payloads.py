@@ -148,6 +148,8 @@ def test_lists_inherit_from_what_holds_them():
     assert rows(series) == [("d", T, {"battery": 3, "x": 1}), ("d", T + 1, {"x": 2})]
     sensors = Record({"sensors": [{"id": 1, "value": 1}, {"id": 2, "value": 2}], "device": "d"}, key=b"k")
     assert rows(sensors) == [("d/1", NOW, {"value": 1}), ("d/2", NOW, {"value": 2})]
+    labelled = {"device": "d", "x": 1, "labels": [{"text": "a"}, {"text": "b"}, {"id": 3}]}
+    assert rows(labelled) == [("d", NOW, {"x": 1})]
     by_channel = {"device": "d", "t": [{"ts": T, "value": 1}], "rh": [{"ts": T, "value": 2}]}
     assert rows(by_channel) == [("d", T, {"t.value": 1, "rh.value": 2})]
 

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import zlib
 from pathlib import Path
 from typing import Any
@@ -46,9 +47,9 @@ def _from_bytes(data: bytes, settings: FileSettings) -> Sheet:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise StreamerError("It is a workbook or a zip archive. Save it as CSV, or unpack it.")
     data = _as_utf8(data, settings.encoding)
-    start = data[:4096].lstrip()
-    if start.startswith(b"{") or start.translate(None, b" \t\r\n").startswith(b"[{"):
-        read = pl.read_ndjson if start.startswith(b"{") else pl.read_json
+    is_list = re.match(rb"\s*\[\s*\{", data)
+    if is_list or re.search(rb'(?m)^\s*\{\s*"', data[:4096]):
+        read = pl.read_json if is_list else pl.read_ndjson
         try:
             return _from_frame(read(io.BytesIO(mend_json(data)), infer_schema_length=None))
         except pl.exceptions.PolarsError as error:

@@ -18,6 +18,7 @@ from streamer.storage.history import partitions_of
 from streamer.storage.topics import ensure_topics, missing_inputs, partition_counts
 
 _LONGEST_BETWEEN_SAMPLES = 600
+_NEWS_SECONDS = 10
 
 log = structlog.get_logger()
 
@@ -34,7 +35,7 @@ class Topology:
         self._settings, self._kafka, self._admin = settings, settings.kafka, admin
         self._internal: dict[str, int] = {}
         self._refreshing, self._judging = asyncio.Lock(), asyncio.Lock()
-        self._refreshed = self._born = time.monotonic()
+        self._refreshed = self._changed_at = self._born = time.monotonic()
         self._sample_due: dict[str, float] = {}
 
     @property
@@ -72,9 +73,11 @@ class Topology:
             if inputs and not counts.keys() >= set(outputs):
                 await ensure_topics(self._admin, dict.fromkeys(outputs, max(inputs.values())))
             internal = {topic: counts[topic] for topic in map(kafka.rekeyed, inputs) if topic in counts}
+            # Brokers hear of a new topic one by one. The word of one that is behind must not undo the re-keying.
+            if asked < self._changed_at + _NEWS_SECONDS:
+                internal = self._internal | internal
             if (inputs, internal) != (self.inputs, self._internal):
-                self.inputs, self._internal = inputs, internal
-                self.changed.set()
+                self._change(inputs, internal)
             self._refreshed = asked
 
     async def explain_missing(self) -> str:
@@ -93,6 +96,10 @@ class Topology:
             if due < time.monotonic():
                 await self._judge(topic, unless_judged=False)
 
+    def _change(self, inputs: dict[str, int], internal: dict[str, int]) -> None:
+        self.inputs, self._internal, self._changed_at = inputs, internal, time.monotonic()
+        self.changed.set()
+
     async def _judge(self, topic: str, unless_judged: bool) -> None:
         async with self._judging:
             if unless_judged and topic in self._sample_due:
@@ -101,8 +108,8 @@ class Topology:
             if reason:
                 internal = self._kafka.rekeyed(topic)
                 log.warning("Re-keying a topic by stream", topic=topic, into=internal, because=reason)
-                self._internal |= await ensure_topics(self._admin, {internal: self.count(topic)})
-                self.changed.set()
+                created = await ensure_topics(self._admin, {internal: self.count(topic)})
+                self._change(self.inputs, self._internal | created)
             if reason is not None:
                 now = time.monotonic()
                 self._sample_due[topic] = now + min(now - self._born, _LONGEST_BETWEEN_SAMPLES)

@@ -35,16 +35,25 @@ def recreate(plant):
 
 
 def test_records_that_aged_out_are_counted_and_the_state_is_kept(plant):
+    def send_and_lose(count, before):
+        plant.fleet.send(count)
+        for deletion in plant.topics.admin.delete_records([TopicPartition(plant.topic, 0, before)]).values():
+            deletion.result()
+
     serve_and_stop(plant, 1000)
-    plant.fleet.send(100)
-    for deletion in plant.topics.admin.delete_records([TopicPartition(plant.topic, 0, 1040)]).values():
-        deletion.result()
+    send_and_lose(100, before=1040)
+    worker = plant.start({"kafka.session_timeout": "60s"})
+    plant.serve()
+    plant.checkpoint(worker)
 
-    worker = plant.start()
+    worker.freeze()
+    time.sleep(2)  # Its last fetch comes back empty.
+    send_and_lose(100, before=1110)
+    worker.thaw()
 
-    assert offsets(plant, 1060) == [*range(1000), *range(1040, 1100)]
+    assert offsets(plant, 1150) == [*range(1000), *range(1040, 1100), *range(1110, 1200)]
     assert plant.forecasts()[-1]["warm"]
-    assert worker.metric("streamer_records_aged_out_total") == 40
+    assert worker.metric("streamer_records_aged_out_total") == 50
     assert "Records aged out" in worker.log
 
 

@@ -174,7 +174,7 @@ class DocumentReader:
         if layout.pair:
             self._pairs(group, layout, table)
         # An object that only holds a list, or an item in a list of labels, is no reading.
-        elif not ((holds_lists or group.prefix) and same(~np.isfinite(table).any(axis=1))):
+        elif not ((holds_lists or group.prefix) and same(np.ravel(~np.isfinite(table).any(axis=1)))):
             streams, times = self._identity.streams(group, self._batch.records), self._times(group)
             if not layout.channels:
                 raise Refused(*EMPTY)

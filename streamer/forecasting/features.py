@@ -29,7 +29,7 @@ from streamer.forecasting.state import (
 Singles = NDArray[np.float32]
 
 INPUTS = 48
-CANDIDATES = 20
+CANDIDATES = 24
 LEADERS = 3
 LEADER_LAGS = 8
 LEADER_INPUTS = LEADER_LAGS + 2
@@ -155,6 +155,10 @@ def _write_candidates(series: Record, step: int, walked: tuple[float, ...], out:
         series.trend * inverse * step,
         clip(-series.excursion * inverse, reach),
         1.0,
+        clip(series.longer * inverse, reach),
+        series.slope * inverse * (step + 12),
+        clip(series.lags[1] * inverse, reach),
+        clip(-series.level * inverse, reach) if series.touched_zero and not series.negative else 0.0,
     )
     for i in range(len(walked)):
         out[i] = clip(walked[i], 1000.0)
@@ -170,7 +174,7 @@ def _describe(series: Record, work: Record, next_step: Singles, out: Singles) ->
     phase = (work.time % 86_400_000) / 86_400_000
     recurrent = (
         (series.excursion if series.excursion else series.change) * inverse,
-        1.0 if series.flat and not series.excursion else 0.0,
+        -2.0 if series.excursion else 1.0 if series.flat else 0.0,
         np.float64(next_step[0]),
         series.linear_error * inverse,
         np.float64(next_step[2]),
@@ -180,14 +184,14 @@ def _describe(series: Record, work: Record, next_step: Singles, out: Singles) ->
         series.slow * inverse / 4,
         series.median * inverse / 2,
         series.residual[SHORT] * inverse / 4,
-        series.residual[LONG] * inverse / 4,
+        series.slope * inverse * 12,
         _contrast(series.volatility, series.unit),
         _contrast(series.linear_loss, naive),
         _contrast(max(work.gap, 1.0), 1.0),
         4 / math.sqrt(series.count),
     )
     circumstances = (
-        series.excursion * inverse / 4,
+        series.residual[LONG] * inverse / 4,
         series.lags[1] * inverse,
         np.float64(next_step[1]),
         np.float64(next_step[3]),
@@ -195,12 +199,12 @@ def _describe(series: Record, work: Record, next_step: Singles, out: Singles) ->
         np.float64(next_step[10]) / 2,
         np.float64(next_step[11]) / 2,
         series.trend * inverse * 3,
-        series.flat / 8,
+        series.flat / 8 if series.moves else -2.0,
         2.0 * series.activity - 1,
         6.0 * series.steadiness - 4,
         3.0 * series.persistence,
         1.0 if work.value == 0 else 0.0,
-        1.0 if series.moves == 0 else 0.0,
+        _contrast(abs(series.slope) * 12, series.middle_loss),
         _contrast(series.high, -series.low),
         _contrast(series.recent_linear_loss, series.recent_naive_loss),
     )

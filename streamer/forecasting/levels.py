@@ -8,6 +8,7 @@ from streamer.forecasting.state import Record
 
 FAST_RATE = 1 / 3
 MIDDLE_RATE = 1 / 12
+_LONGER_RATE = 1 / 40
 _SLOW_RATE = 1 / 200
 _LOSS_RATE = 1 / 150
 _UNIT_RATE = 1 / 64
@@ -54,8 +55,8 @@ def _start(series: Record, value: float) -> None:
     series.negative, series.touched_zero = value < 0, value == 0
     series.moves = series.flat = 0
     series.unit = max(0.01 * abs(value), _SMALLEST_UNIT) if value else 0.01  # a guess, until the first move
-    series.change = series.trend = series.volatility = series.persistence = 0
-    series.fast = series.middle = series.slow = series.median = series.high = series.low = 0
+    series.change = series.trend = series.slope = series.volatility = series.persistence = 0
+    series.fast = series.middle = series.longer = series.slow = series.median = series.high = series.low = 0
     series.spacing = series.period[profiles.SHORT] = 0
     linear.reset(series)
 
@@ -137,6 +138,8 @@ def _learn_change(series: Record, change: float, work: Record, scratch: Record) 
 @inner
 def _move_averages(series: Record, change: float) -> None:
     age = 1 / series.count
+    series.slope += max(1 / 20, age) * (clip(MIDDLE_RATE * (change - series.middle), 3 * series.unit) - series.slope)
+    series.longer = _settle((series.longer - change) * (1 - max(_LONGER_RATE, age)), series.unit)
     series.fast = _settle((series.fast - change) * (1 - max(FAST_RATE, age)), series.unit)
     series.middle = _settle((series.middle - change) * (1 - max(MIDDLE_RATE, age)), series.unit)
     series.slow = _settle((series.slow - change) * (1 - max(_SLOW_RATE, age)), series.unit)

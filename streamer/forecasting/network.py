@@ -17,7 +17,7 @@ from streamer.settings.learning import NetworkSettings
 KNOTS = (1, 2, 3, 6, 12, 24, 48, 96)
 """The steps ahead that the head has weights for. Those between are interpolated."""
 BAND_COVERAGES = (0.8, 0.98)
-HEAD_UNITS = 64
+HEAD_UNITS = 96
 _WIDTHS = 2 * len(BAND_COVERAGES)
 _OUTPUTS = CANDIDATES + _WIDTHS + 2
 _GATE_SCALE = 0.25  # candidates run to tens of units, so their weights must move gently

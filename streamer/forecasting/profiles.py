@@ -110,14 +110,14 @@ def _close_slot(series: Record, cycle: int) -> None:
     # Once a few cycles agree, one odd day moves them only so far.
     reach = math.inf if mean > 0.4 else 3.0 * series.level_loss[cycle] + series.unit
     if cycle == LONG:
-        _blend(series.long, series.quanta, _LONG_QUANTUM, slot, 0, level, max(mean, 0.2), reach)
+        _blend(series.long, series.quanta, _LONG_QUANTUM, slot, 0, level, max(mean, 0.12), reach)
     else:
         change, spread = series.sums[cycle, 1] / visits, series.sums[cycle, 2] / visits
         usual = _stored(series, SHORT, SPREAD, slot)
         change_reach = math.inf if mean > 0.4 or math.isnan(usual) else usual + 0.2 * series.unit
         _blend(series.short, series.quanta, LEVEL, slot, LEVEL, level, max(mean, 0.07), reach)
-        _blend(series.short, series.quanta, RECENT_LEVEL, slot, RECENT_LEVEL, level, max(mean, 0.5), math.inf)
-        _blend(series.short, series.quanta, CHANGE, slot, CHANGE, change, max(mean, 0.1), change_reach)
+        _blend(series.short, series.quanta, RECENT_LEVEL, slot, RECENT_LEVEL, level, max(mean, 0.3), math.inf)
+        _blend(series.short, series.quanta, CHANGE, slot, CHANGE, change, max(mean, 0.05), change_reach)
         _blend(series.short, series.quanta, SPREAD, slot, SPREAD, spread, max(mean, 0.12), math.inf)
     series.filled[cycle] = min(series.filled[cycle] + 1, 1_000_000)
     series.visits[cycle] = 0

@@ -38,7 +38,7 @@ class NetworkSettings(Section):
     """The recurrent cell."""
     layers: int = Field(1, ge=1, le=4)
     """Stacked recurrent layers."""
-    units: int = Field(32, ge=4, le=512)
+    units: int = Field(16, ge=4, le=512)
     """Units a layer."""
 
 

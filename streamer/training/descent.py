@@ -11,24 +11,26 @@ from streamer.forecasting.state import PRIMING_ROWS, RECURRENT_INPUTS
 from streamer.training.objective import Span, head, pinball
 from streamer.training.tape import Tape
 
+_HIDDEN = ("recurrent.", "from_inputs.", "from_memory.")
 _WINDOW = 48
 _FAR_EVERY = 4  # neighbouring rows teach much the same about the far future
 
 
 class Descent:
-    """AdamW for `steps` steps, with a rate that rises briefly and then falls to nothing."""
+    """Muon for the hidden matrices and AdamW for the rest, for `steps` steps at a rate that rises briefly and then falls to nothing."""
 
     def __init__(
         self, network: Network, steps: int, rate: float, weight_decay: float, dropout: float = 0.0, windows: int = 64
     ) -> None:
         self._network, self._dropout, self._windows = network.requires_grad_(True), dropout, windows
-        self._optimizer = torch.optim.AdamW(
-            network.parameters(), rate, betas=(0.9, 0.98), weight_decay=weight_decay, fused=True
+        weights = dict(network.named_parameters())
+        hidden = [weights.pop(name) for name in list(weights) if name.startswith(_HIDDEN) and "weight" in name]
+        self._optimizers = (
+            torch.optim.Muon(hidden, rate, weight_decay, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW(weights.values(), rate, betas=(0.9, 0.98), weight_decay=weight_decay, fused=True),
         )
         rise = math.ceil(steps / 30)
-        self._schedule = torch.optim.lr_scheduler.LambdaLR(
-            self._optimizer, lambda step: min((step + 1) / rise, 1.0, 1.5 * (1 - step / steps))
-        )
+        self._rates = (rate * min((step + 1) / rise, 1.0, 1.5 * (1 - step / steps)) for step in range(steps))
 
     def step(self, tape: Tape, span: Span, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Learn from windows around some of `rows`, the span's. Returns the loss and the one-step absolute error."""
@@ -48,11 +50,13 @@ class Descent:
 
         near, absolute = losses(1, 1)
         loss = near[0] if len(tape.steps) == 1 else (near[0] + losses(_FAR_EVERY, len(tape.steps))[0][1:].mean()) / 2
-        self._optimizer.zero_grad()
+        network.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 0.5, foreach=True)
-        self._optimizer.step()
-        self._schedule.step()
+        rate = next(self._rates)
+        for optimizer in self._optimizers:
+            optimizer.param_groups[0]["lr"] = rate
+            optimizer.step()
         return loss.detach(), absolute[0]
 
     def _sample(self, tape: Tape, span: Span, rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,10 +13,11 @@ from streamer.settings.learning import MAX_HORIZON, ForecastSettings
 from streamer.training.descent import Descent
 from streamer.training.objective import Span
 from streamer.training.synthetic import synthetic_fleet
-from streamer.training.tape import record
+from streamer.training.tape import Tape, record
 
 _FLEET_VALUES = 1_500_000
 _STEPS_A_FLEET = 1000
+_FAVOUR = 0.6
 
 
 def pretrain(fleets: int, seed: int, device: str, report: Callable[[int, float], None]) -> Model:
@@ -30,7 +31,19 @@ def pretrain(fleets: int, seed: int, device: str, report: Callable[[int, float],
     always = Span(-NEVER, NEVER)
     for fleet in range(fleets):
         tape = record(synthetic_fleet(rng, _FLEET_VALUES), untrained, settings).to(device)
+        _favour_the_predictable(tape)
         rows = always.rows(tape)
         losses = [descent.step(tape, always, rows)[0] for _ in range(_STEPS_A_FLEET)]
         report(fleet + 1, float(torch.stack(losses).mean()))
     return Model(network)
+
+
+def _favour_the_predictable(tape: Tape) -> None:
+    """Weigh a series more where some candidate already does well: halving a small error is worth as much as a large."""
+    series = tape.first.unique_consecutive(return_inverse=True)[1]
+    for step in range(len(tape.steps)):
+        weight, truth = tape.weight[:, step], tape.truth[:, step]
+        naive = torch.bincount(series, weight * truth.abs()) + 1e-9
+        misses = (weight * (truth - candidate).abs() for candidate in tape.candidates[:, step, :6].T)
+        best = torch.stack([torch.bincount(series, miss) for miss in misses]).amin(0)
+        weight *= (best / naive).clamp(0.15, 1).pow(-_FAVOUR)[series]

@@ -1,6 +1,7 @@
 """The parts that synthetic sensors are made of. Each is about 1 in size, with a value for every reading."""
 
 import numpy as np
+from scipy.fft import next_fast_len
 from scipy.signal import lfilter
 
 from streamer.forecasting.calendar import DAY, HOUR, YEAR
@@ -37,12 +38,28 @@ class Signals:
         return lag(shocks, memory, 0.0) * np.sqrt(2 * memory + 1)
 
     def drift(self, shocks: Floats) -> Floats:
-        """A wander on any time scale, sometimes with momentum."""
-        if self.chance(0.3):
-            shocks = standard(lag(shocks, self.between(0.3, 10), 0.0))
-        if self.chance(0.3):
-            shocks = shocks + self.between(0.2, 4) * self.wander(self.between(2, 50), self.noise())
-        return standard(self.wander(self.between(2, 3000), shocks))
+        """Long memory of any colour: the slope of its spectrum, 2 for a random walk, varies from scale to scale."""
+        size = next_fast_len(2 * self.n, real=True) * 2
+        octaves = np.log2(np.maximum(np.fft.rfftfreq(size), 1 / size))
+        slopes = self.rng.uniform(1, 2.4) + self.rng.normal(0, 0.5, 5)
+        slopes[-2:] += self.chance(0.3) * self.rng.uniform(0, 2)  # smoothed by inertia
+        slopes[:2] *= self.rng.random() if self.chance(0.3) else 1  # held near a set point
+        slope = np.interp(octaves, [-11, -8, -5.5, -3.5, -1.5], slopes)
+        cepstrum = np.fft.irfft(-np.cumsum(slope * np.diff(octaves, prepend=octaves[0])) * np.log(2) / 2)
+        cepstrum[1 : size // 2] *= 2  # folding the cepstrum makes the filter causal
+        cepstrum[size // 2 + 1 :] = 0
+        earlier = self.rng.standard_normal(size - self.n)
+        filtered = np.fft.irfft(np.fft.rfft(np.concatenate([earlier, shocks])) * np.exp(np.fft.rfft(cepstrum)))
+        return standard(filtered[-self.n :])
+
+    def trend(self) -> Floats:
+        """Wear that sets in and quickens, or a slope that turns now and then."""
+        if self.chance(0.5):
+            life = min(self.n, self.between(100, 2000))
+            return self.rng.normal() * (np.arange(self.n) % life / life) ** self.between(1, 6) * 2
+        turns = np.cumsum(self.events(self.between(30, 500)) > 0)
+        slopes = self.rng.normal(size=turns[-1] + 1) * (self.rng.random(turns[-1] + 1) < 0.7)
+        return np.cumsum(slopes[turns]) / 100
 
     def ringing(self) -> Floats:
         """A resonance that noise keeps going."""

@@ -30,7 +30,7 @@ def synthetic_fleet(rng: np.random.Generator, values: int) -> Readings:
     parts: list[Readings] = []
     while values > 0:
         cadence, (_, shortest, longest) = list(_CADENCES.items())[rng.choice(len(shares), p=shares / shares.sum())]
-        length = int(rng.integers(shortest, longest)) if rng.random() < 0.7 else int(rng.integers(20, 100))
+        length = int(rng.integers(shortest, longest)) if rng.random() < 0.4 else int(rng.integers(30, 400))
         signals = Signals(rng, _times(rng, cadence, length), cadence)
         kind = list(_KINDS)[rng.choice(len(_KINDS), p=np.array(list(_KINDS.values())) / sum(_KINDS.values()))]
         times, series = _deliver(signals, _measure(signals, kind(signals)))
@@ -50,11 +50,11 @@ def _process(s: Signals) -> Floats:
     cycle = s.calendar() * s.chance(0.7)
     shocks = s.noise() * np.exp(s.rng.uniform(-0.3, 0.8) * cycle.clip(-2, 2) * s.chance(0.6))
     values = cycle + s.between(0.05, 3) * s.drift(shocks)
-    if s.chance(0.5):
+    if s.chance(0.3):
         values += s.between(0.02, 0.5) * s.wander(s.between(0.5, 10), shocks * s.chance(0.5) + s.noise())
     if s.chance(0.5):
         values += s.between(0.005, 0.5) * s.noise()
-    for probability, part in ((0.12, s.rhythm), (0.08, s.ringing), (0.1, s.switching)):
+    for probability, part in ((0.12, s.rhythm), (0.08, s.ringing), (0.1, s.switching), (0.15, s.trend)):
         if s.chance(probability):
             values += s.between(0.03, 2) * part()
     if s.chance(0.15):
@@ -71,7 +71,7 @@ def _demand(s: Signals) -> Floats:
     """Water, power, traffic: a strong calendar that scales with a slowly moving level."""
     cycle = s.calendar()
     size = s.between(0.01, 0.2)
-    level = s.between(0.02, 0.3) * s.wander(s.between(100, 3000)) + s.rng.normal(0, 0.3) * np.linspace(0, 1, s.n)
+    level = s.between(0.02, 0.3) * s.drift(s.noise()) + s.rng.normal(0, 0.3) * np.linspace(0, 1, s.n)
     level += size * s.wander(s.between(1, 50), s.noise()) + size * s.between(0.05, 1.5) * s.noise()
     return (cycle - cycle.min() + s.between(0.1, 10)) * np.exp(level.clip(-3, 3) * s.between(0.2, 1))
 
@@ -109,11 +109,11 @@ def _steady(s: Signals) -> Floats:
         values = s.wander(s.between(0.1, 3), values)
     if s.chance(0.6):
         values += s.between(0.1, 5) * s.drift(s.noise())
-    if s.chance(0.3):
-        values += s.rng.normal(0, 8) * np.linspace(0, 1, s.n) ** s.between(1, 6)
-    if s.chance(0.3):
+    if s.chance(0.6 if s.n < 600 else 0.2):
+        values += s.between(1, 10) * s.trend()
+    if s.chance(0.25):
         values += s.between(0.5, 15) * s.rhythm()
-    if s.chance(0.3):
+    if s.chance(0.25):
         values += s.between(3, 50) * s.events(s.between(8, 300))
     if s.chance(0.2):
         values += s.between(2, 30) * np.cumsum(s.events(s.between(200, 2000)) * s.rng.normal(size=s.n))
@@ -164,7 +164,7 @@ _KINDS = {
     _demand: 14,
     _solar: 6,
     _machine: 11,
-    _steady: 13,
+    _steady: 16,
     _congestion: 4,
     _sparse: 4,
     _counter: 3,

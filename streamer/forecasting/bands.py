@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamer.forecasting import hedging
 from streamer.forecasting.calendar import due
-from streamer.forecasting.columns import Floats, Ints
+from streamer.forecasting.columns import Floats, Ints, Singles
 from streamer.forecasting.compiling import clip, inner, kernel
-from streamer.forecasting.features import Singles
 from streamer.forecasting.state import PROBES, WARM_AFTER, Action, Record
 
 _ALARM_RATE = 0.002
@@ -34,6 +34,8 @@ class Guesses(NamedTuple):
     """(rows, h, 2) Below and above, at the wanted coverage."""
     tails: Singles
     """(rows, 2) The same for the widest band that it knows, one step ahead."""
+    candidates: Singles
+    """(rows, h, CANDIDATES)"""
 
 
 class Answers(NamedTuple):
@@ -97,6 +99,7 @@ def _judge(series: Record, item: Record, coverage: float, out: Answers, j: int) 
     # Both errors are capped together, or the cap itself would look like skill.
     unit = max(item.unit, max(abs(miss), abs(naive)) / _LARGEST_SCORE)
     out.error[j], out.naive_error[j], out.covered[j] = abs(miss) / unit, abs(naive) / unit, outside <= 1
+    hedging.learn(series, naive / item.unit)
     missed = _exceeds(outside)
     rate = 0.01 + 0.1 / math.sqrt(item.steps)
     series.correction = clip(series.correction + rate * (missed - (1 - coverage)), _LARGEST_CORRECTION)
@@ -114,6 +117,7 @@ def _forecast(
 ) -> None:
     horizon, unit, row = out.forecast.shape[1], item.unit, item.row
     digits = _digits(unit)
+    shares = hedging.advise(series, guesses.change[row, 0], guesses.candidates[row, 0])
     probe, near, near_correction = 0, 1, series.correction
     for step in range(1, horizon + 1):
         correction = near_correction
@@ -122,7 +126,7 @@ def _forecast(
             correction += (series.probe_correction[probe] - near_correction) * (step - near) / (far - near)
         scale = unit * math.exp(correction) * _after_gap(item.gap)
         below, above = guesses.widths[row, step - 1, 0] * scale, guesses.widths[row, step - 1, 1] * scale
-        change = guesses.change[row, step - 1] * unit
+        change = unit * hedging.blend(shares, guesses.change[row, step - 1], guesses.candidates[row, step - 1])
         centre = max(least, min(greatest, item.value + change))
         if step == 1:
             series.expected, series.previous, series.below, series.above = centre, item.value, below, above
@@ -163,7 +167,7 @@ def _probe(
     if series.probe_wait[probe] == 0:
         miss = value - series.probe_centre[probe]
         missed = _exceeds(abs(miss) / series.probe_widths[probe, int(miss > 0)])
-        moved = series.probe_correction[probe] + 0.02 * math.sqrt(step) * (missed - (1 - coverage))
+        moved = series.probe_correction[probe] + 0.03 * math.sqrt(step) * (missed - (1 - coverage))
         series.probe_correction[probe] = clip(moved, _LARGEST_CORRECTION)
     series.probe_wait[probe], series.probe_centre[probe] = step, centre
     series.probe_widths[probe, 0], series.probe_widths[probe, 1] = below, above

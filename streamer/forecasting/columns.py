@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 
 NOWHERE = -1
 """The offset of a reading that is on no topic, and the index of one that had its message to itself."""

@@ -1,5 +1,6 @@
 """How the per-reading loops are compiled."""
 
+import math
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -36,3 +37,8 @@ def inner(function: Function) -> Function:
 @inner
 def clip(value: float, limit: float) -> float:
     return max(-limit, min(limit, value))
+
+
+@inner
+def known(value: float) -> float:
+    return 0.0 if math.isnan(value) else value

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from streamer.forecasting import admission, bands, features, recurrence, rows, sequences
 from streamer.forecasting.calendar import DAY, utc_offsets
+from streamer.forecasting.candidates import CANDIDATES
 from streamer.forecasting.columns import Floats, Forecasts, Ints, Outcome, Readings
-from streamer.forecasting.features import CANDIDATES, INPUTS, LEADER_INPUTS, LEADERS, Features
+from streamer.forecasting.features import LEADER_INPUTS, LEADERS, Features
+from streamer.forecasting.inputs import INPUTS
 from streamer.forecasting.model import Model
 from streamer.forecasting.network import BAND_COVERAGES
 from streamer.forecasting.state import LAGS, NONE, PARTITION, WARM_AFTER, WORK, Record
@@ -187,7 +189,7 @@ class Engine:
 
     def _guess(self, chunk: Chunk, steps: range) -> bands.Guesses:
         if not chunk.plan.rows:
-            return bands.Guesses(*(np.empty((0, *[2] * extra), np.float32) for extra in (1, 2, 1)))
+            return bands.Guesses(*(np.empty((0, *[2] * extra), np.float32) for extra in (1, 2, 1, 2)))
         memory = recurrence.advance(
             self._table, self.model, chunk.plan.series, chunk.plan.blocks, chunk.features.inputs
         )
@@ -195,7 +197,10 @@ class Engine:
         widths = (widths.reshape(-1, 4) @ self._to_coverage[0]).add_(self._to_coverage[1]).clamp_(-7, 12).exp_()
         sides = widths.numpy().reshape(len(change), len(steps), 4)
         return bands.Guesses(
-            change.numpy(), np.ascontiguousarray(sides[..., :2]), np.ascontiguousarray(sides[:, 0, 2:])
+            change.numpy(),
+            np.ascontiguousarray(sides[..., :2]),
+            np.ascontiguousarray(sides[:, 0, 2:]),
+            chunk.features.candidates,
         )
 
     def _bounds(self, readings: Readings) -> Floats:

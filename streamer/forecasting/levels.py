@@ -50,6 +50,12 @@ def learn(series: Record, work: Record, scratch: Record) -> None:
 
 
 @inner
+def along_line(series: Record, step: int) -> float:
+    """The change to a straight line through the recent values, which the middle average trails by a known time."""
+    return series.middle + series.slope * (step + 1 / MIDDLE_RATE - 1)
+
+
+@inner
 def _start(series: Record, value: float) -> None:
     series.level, series.count = value, 1
     series.negative, series.touched_zero = value < 0, value == 0
@@ -116,6 +122,9 @@ def _learn_change(series: Record, change: float, work: Record, scratch: Record) 
     series.linear_loss += rate * (abs(series.linear_error) - series.linear_loss)
     series.wide_loss += rate * (abs(tame - series.wide_forecast) - series.wide_loss)
     series.median_loss += rate * (abs(change - series.median) - series.median_loss)
+    off_line = abs(clip(change - along_line(series, 1), LARGEST_CHANGE * series.unit))
+    series.line_loss += rate * (off_line - series.line_loss)
+    series.recent_line_loss += recent_rate * (off_line - series.recent_line_loss)
     series.recent_naive_loss += recent_rate * (abs(tame) - series.recent_naive_loss)
     series.recent_linear_loss += recent_rate * (abs(series.linear_error) - series.recent_linear_loss)
     linear.learn(series, tame, scratch)

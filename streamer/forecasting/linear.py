@@ -13,7 +13,7 @@ from streamer.forecasting.compiling import clip, inner
 from streamer.forecasting.state import LAGS, REGRESSORS, Record
 
 _PRIOR_VARIANCE = 0.03
-_DRIFT = 2e-6
+_DRIFT = 6e-6
 _WIDE_RATE = 0.02
 
 

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import PackedSequence
 
-from streamer.forecasting.features import CANDIDATES, INPUTS, LEADER_INPUTS, LEADERS
+from streamer.forecasting.candidates import CANDIDATES
+from streamer.forecasting.features import LEADER_INPUTS, LEADERS
+from streamer.forecasting.inputs import INPUTS
 from streamer.forecasting.sequences import Block
 from streamer.forecasting.state import RECURRENT_INPUTS
 from streamer.settings.learning import NetworkSettings
@@ -17,7 +19,7 @@ from streamer.settings.learning import NetworkSettings
 KNOTS = (1, 2, 3, 6, 12, 24, 48, 96)
 """The steps ahead that the head has weights for. Those between are interpolated."""
 BAND_COVERAGES = (0.8, 0.98)
-HEAD_UNITS = 96
+HEAD_UNITS = 64
 _WIDTHS = 2 * len(BAND_COVERAGES)
 _OUTPUTS = CANDIDATES + _WIDTHS + 2
 _GATE_SCALE = 0.25  # candidates run to tens of units, so their weights must move gently
@@ -33,6 +35,7 @@ class Network(nn.Module):
         self.recurrent = _CELLS[shape.cell](RECURRENT_INPUTS, shape.units, shape.layers)
         self.from_memory = nn.Linear(shape.units, HEAD_UNITS, bias=False)
         self.from_inputs = nn.Linear(INPUTS, HEAD_UNITS)
+        self.second = nn.Linear(HEAD_UNITS, HEAD_UNITS)
         self.out_weight = nn.Parameter(0.01 * torch.randn(len(KNOTS) * _OUTPUTS, HEAD_UNITS))
         self.out_bias = nn.Parameter(_first_guess())
         self.from_leaders = nn.Parameter(torch.zeros(HEAD_UNITS, 2 * LEADERS + 1))
@@ -84,8 +87,10 @@ class Network(nn.Module):
             )
             hidden = hidden.addmm_(functional.softsign(news), self.from_leaders.T)
             lead = lead if blend is None else lead @ blend.T
+        hidden = hidden.relu_()
+        hidden = hidden + self.second(hidden).relu_()
         size = knots * _OUTPUTS
-        out = functional.linear(hidden.relu_(), self.out_weight[:size], self.out_bias[:size]).unflatten(1, (knots, -1))
+        out = functional.linear(hidden, self.out_weight[:size], self.out_bias[:size]).unflatten(1, (knots, -1))
         out = out if blend is None else blend @ out
         gates, widths, dead_zone, trust = out.split([CANDIDATES, _WIDTHS, 1, 1], 2)
         change = _GATE_SCALE * (gates * candidates).sum(2)

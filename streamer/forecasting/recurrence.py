@@ -5,9 +5,9 @@ import math
 import numpy as np
 import torch
 
-from streamer.forecasting.columns import Ints
+from streamer.forecasting.columns import Ints, Singles
 from streamer.forecasting.compiling import kernel
-from streamer.forecasting.features import INPUT_STEP, Singles
+from streamer.forecasting.inputs import INPUT_STEP
 from streamer.forecasting.model import Model
 from streamer.forecasting.sequences import Block, lay_out
 from streamer.forecasting.state import PRIMING_ROWS, RECURRENT_INPUTS, Action, Record

@@ -31,6 +31,7 @@ PRIMING_ROWS = 8
 FINGERPRINTS = 16
 LABEL_BYTES = 64
 PROBES = 3
+RIVALS = 3
 WARM_AFTER = 32
 
 
@@ -101,6 +102,8 @@ SERIES = _layout(
     recent_linear_loss="f4",
     wide_loss="f4",
     median_loss="f4",
+    line_loss="f4",
+    recent_line_loss="f4",
     middle_loss="f4",
     slow_loss="f4",
     # Seasonal profiles. Pairs are (short cycle, long cycle).
@@ -117,6 +120,7 @@ SERIES = _layout(
     residual=("f4", 2),
     usual_residual=("f4", 2),
     seasonal_step=("f4", 2),  # the change that each cycle expects next
+    scaled_steps="f4",  # a fading sum of the long cycle's last expected changes
     step_loss=("f4", 2),
     shape_loss=("f4", 2),
     level_loss=("f4", 2),
@@ -130,6 +134,9 @@ SERIES = _layout(
     alarm_above="f4",
     correction="f4",
     alarm_correction="f4",
+    advice=("f4", RIVALS + 1),  # the change that each rival expects next, then the network's
+    lead=("f4", RIVALS),  # each rival's running lead over the network
+    lead_variance=("f4", RIVALS),
     scored="f4",
     mean_error="f4",
     mean_naive_error="f4",

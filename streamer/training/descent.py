@@ -11,7 +11,7 @@ from streamer.forecasting.state import PRIMING_ROWS, RECURRENT_INPUTS
 from streamer.training.objective import Span, head, pinball
 from streamer.training.tape import Tape
 
-_HIDDEN = ("recurrent.", "from_inputs.", "from_memory.")
+_HIDDEN = ("recurrent.", "from_inputs.", "from_memory.", "second.")
 _WINDOW = 48
 _FAR_EVERY = 4  # neighbouring rows teach much the same about the far future
 

@@ -46,7 +46,7 @@ def starting_network(serving: Model, shape: NetworkSettings, channels: list[str]
     parent = serving if serving.shape == shape else Model.starter()
     network = Network(shape, len(channels))
     network.from_memory.weight.data *= 0.1
-    shared = ("from_inputs", "out_") + (("recurrent", "from_memory") if parent.shape == shape else ())
+    shared = ("from_inputs", "second", "out_") + (("recurrent", "from_memory") if parent.shape == shape else ())
     weights = {name: tensor for name, tensor in parent.network.state_dict().items() if name.startswith(shared)}
     weights["channel_bias"] = parent.network.channel_bias[
         [0, *(parent.channel_index.get(name, 0) for name in channels)]

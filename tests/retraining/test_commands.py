@@ -74,6 +74,17 @@ def test_shape_with_no_starter_is_trained_from_scratch(invoke, file, redis_clien
     assert (candidate.shape.cell, candidate.shape.units, record["against"]) == ("gru", 8, Model.starter().id)
 
 
+def test_train_waits_for_another_trainer(start_daemon, config, topics, redis_client, name):
+    topics.create(config["kafka.input_topic"])
+    redis_client.set(f"{name}:trainer", "another")
+    trainer = start_daemon({}, "train", wait=False)
+    trainer.wait_for_log("Waiting for another trainer")
+    assert not redis_client.exists(f"{name}:models")
+    redis_client.delete(f"{name}:trainer")
+    assert trainer.wait() == 0
+    assert "Skipped" in trainer.log
+
+
 def test_faults_name_their_remedy(invoke, file, config):
     with pytest.raises(StreamerError, match=r"training\.device"):
         invoke(train, file, "--device", "abacus")

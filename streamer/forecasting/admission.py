@@ -2,13 +2,14 @@
 
 import math
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamer.forecasting import clocks
-from streamer.forecasting.calendar import DAY
-from streamer.forecasting.columns import NOWHERE, Floats, Ints, Outcome
+from streamer.forecasting.calendar import DAY, utc_offsets
+from streamer.forecasting.columns import NOWHERE, Floats, Ints, Outcome, Readings
 from streamer.forecasting.compiling import inner, kernel
 from streamer.forecasting.state import FINGERPRINTS, LABEL_BYTES, NONE, Action, Record
 
@@ -18,17 +19,36 @@ _LARGEST_VALUE = 1e30  # beyond it lie only sentinels, such as float32's largest
 
 
 class Arrivals(NamedTuple):
-    """`Readings`, with stream slots and channel keys for names."""
+    """`Readings`, with table slots for the streams' names."""
 
     slot: Ints
     time: Ints
     utc_offset: Ints
-    starts: Ints
-    channel: Ints
-    value: Floats
     offset: Ints
     place: Ints
     record_time: Ints
+    starts: Ints
+    channel: Ints
+    value: Floats
+
+    @classmethod
+    def of(cls, readings: Readings, slots: Ints, zone: ZoneInfo) -> "Arrivals":
+        timing = readings.time, utc_offsets(readings.time, zone), readings.offset, readings.index, readings.record_time
+        columns = slots, *timing, readings.starts, readings.channel, readings.value
+        # A read-only array, as data frames lend them, would make numba compile every loop again.
+        return cls._make(column if column.flags.carray else column.copy() for column in columns)
+
+    def part(self, readings: slice) -> tuple["Arrivals", slice]:
+        """Those readings, and where their values lie."""
+        starts = self.starts[readings.start : readings.stop + 1]
+        values = slice(int(starts[0]), int(starts[-1]))
+        own = [column[readings] for column in self[:6]]
+        return Arrivals._make([*own, starts - starts[0], self.channel[values], self.value[values]]), values
+
+
+class Naming(NamedTuple):
+    """Each channel's key and label."""
+
     keys: NDArray[np.uint64]
     labels: NDArray[np.uint8]
 
@@ -48,7 +68,15 @@ class Limits(NamedTuple):
 
 
 @kernel
-def admit(batch: Arrivals, tables: Tables, limits: Limits, work: Record, outcome: NDArray[np.uint8], first: int) -> int:
+def admit(
+    batch: Arrivals,
+    naming: Naming,
+    tables: Tables,
+    limits: Limits,
+    work: Record,
+    outcome: NDArray[np.uint8],
+    first: int,
+) -> int:
     """Fill `work` (m) and `outcome` (n) from reading `first` on. Returns n, or the reading it needs more room for."""
     partition, counts = tables.partition[0], tables.counts[0]
     for i in range(first, len(batch.slot)):
@@ -63,7 +91,7 @@ def admit(batch: Arrivals, tables: Tables, limits: Limits, work: Record, outcome
                 continue
             if stream.series and partition.clock > stream.expires:
                 forget(stream, tables)
-        outcome[i] = _admit_reading(i, batch, stream, tables, limits, work)
+        outcome[i] = _admit_reading(i, batch, naming, stream, tables, limits, work)
         if stream.series:
             _note_activity(i, batch, stream, partition, limits, work)
             counts.changed += 1 - stream.changed
@@ -104,17 +132,20 @@ def _tick(partition: Record, record_time: int) -> None:
 
 
 @inner
-def _admit_reading(i: int, batch: Arrivals, stream: Record, tables: Tables, limits: Limits, work: Record) -> int:
+def _admit_reading(
+    i: int, batch: Arrivals, naming: Naming, stream: Record, tables: Tables, limits: Limits, work: Record
+) -> int:
     series, time = tables.series, batch.time[i]
     first, end = batch.starts[i], batch.starts[i + 1]
     present = known = new = repeated = behind = 0
     fingerprint = _mix(np.uint64(time))
     cursor = np.int64(stream.first_series)
     for j in range(first, end):
-        key = batch.keys[batch.channel[j]]
+        key = naming.keys[batch.channel[j]]
         value = batch.value[j] if abs(batch.value[j]) <= _LARGEST_VALUE else math.nan
         slot = find(stream, series, key, cursor)
         work[j].value, work[j].series, work[j].time = value, slot, time + batch.utc_offset[i]
+        work[j].channel, work[j].utc_offset = batch.channel[j], batch.utc_offset[i]
         if not math.isnan(value):
             present += 1
             new += slot == NONE
@@ -139,7 +170,7 @@ def _admit_reading(i: int, batch: Arrivals, stream: Record, tables: Tables, limi
     last = np.int64(stream.first_series)
     for j in range(first, end):
         if work[j].series == NONE and not math.isnan(work[j].value):
-            work[j].series = _start_series(batch, batch.channel[j], batch.slot[i], last, tables)
+            work[j].series = _start_series(naming, batch.channel[j], batch.slot[i], last, tables)
         if work[j].series != NONE:
             last = np.int64(work[j].series)
             clocks.advance(series[last], time, work[j])
@@ -154,13 +185,13 @@ def _admit_reading(i: int, batch: Arrivals, stream: Record, tables: Tables, limi
 
 
 @inner
-def _start_series(batch: Arrivals, channel: int, owner: int, after: int, tables: Tables) -> int:
+def _start_series(naming: Naming, channel: int, owner: int, after: int, tables: Tables) -> int:
     counts, stream = tables.counts[0], tables.streams[owner]
     slot = counts.slots_used
     series = tables.series[slot]
-    series.key, series.stream = batch.keys[channel], owner
+    series.key, series.stream = naming.keys[channel], owner
     for byte in range(LABEL_BYTES):
-        series.label[byte] = batch.labels[channel, byte]
+        series.label[byte] = naming.labels[channel, byte]
     if stream.series:
         series.next = tables.series[after].next
         tables.series[after].next = slot

@@ -10,15 +10,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.forecasting import hedging
+from streamer.forecasting import hedging, tuning
 from streamer.forecasting.calendar import due
 from streamer.forecasting.columns import Floats, Ints, Singles
 from streamer.forecasting.compiling import clip, inner, kernel
+from streamer.forecasting.network import BAND_COVERAGES
 from streamer.forecasting.state import PROBES, WARM_AFTER, Action, Record
 
 _ALARM_RATE = 0.002
+_ANOMALY_FADE = 0.9
 _PROBE_STEPS = (4, 16, 96)  # longer horizons are corrected by one forecast at a time at each of these steps
 _LARGEST_CORRECTION = 2.0
+_LOG_NARROWEST, _LOG_WIDEST = -7.0, 12.0
 _SCORE_MEMORY = 500
 _LARGEST_SCORE = 100.0
 _FINEST = -40
@@ -26,16 +29,28 @@ _POWERS_OF_TEN = 10.0 ** np.arange(-_FINEST + 1)
 
 
 class Guesses(NamedTuple):
-    """The network's output, in units."""
+    """What the network gave, and the candidates that it was given."""
 
     change: Singles
     """(rows, h)"""
-    widths: Singles
-    """(rows, h, 2) Below and above, at the wanted coverage."""
-    tails: Singles
-    """(rows, 2) The same for the widest band that it knows, one step ahead."""
+    log_widths: Singles
+    """(rows, h, 4)"""
     candidates: Singles
     """(rows, h, CANDIDATES)"""
+
+
+class Aim(NamedTuple):
+    """The wanted coverage, and how to reach its widths from the network's."""
+
+    coverage: float
+    toward_wide: float
+    log_narrowing: float
+
+    @classmethod
+    def at(cls, coverage: float) -> "Aim":
+        """Above its narrower band the network's own tail is followed; below, that of a logistic distribution."""
+        narrow, wide, wanted = (math.log(math.atanh(share)) for share in (*BAND_COVERAGES, coverage))
+        return cls(coverage, max(0.0, (wanted - narrow) / (wide - narrow)), min(0.0, wanted - narrow))
 
 
 class Answers(NamedTuple):
@@ -52,12 +67,20 @@ class Answers(NamedTuple):
     naive_error: Floats
     covered: Floats
 
+    @classmethod
+    def empty(cls, n: int, m: int, horizon: int) -> "Answers":
+        per_reading = np.empty(n, np.bool_), np.empty(n, np.int64)
+        return cls(*per_reading, np.empty((m, horizon), np.int64), *np.empty((3, m, horizon)), *np.empty((4, m)))
+
+    def part(self, readings: slice, values: slice) -> "Answers":
+        return Answers._make([self.warm[readings], self.pacer[readings], *(column[values] for column in self[2:])])
+
 
 @kernel
 def answer(
-    table: Record, starts: Ints, work: Record, guesses: Guesses, coverage: float, bounds: Floats, out: Answers
+    table: Record, starts: Ints, work: Record, guesses: Guesses, aim: Aim, bounds: Floats, first: int, out: Answers
 ) -> None:
-    """`bounds` (m, 2) has each value's least and greatest forecast, or no rows if there are none."""
+    """`bounds` has each channel's least and greatest forecast, and `first` the batch's place of the first value."""
     for i in range(len(starts) - 1):
         warm, pacer = True, -1
         for j in range(starts[i], starts[i + 1]):
@@ -69,20 +92,20 @@ def answer(
                     out.targets[j, step] = 0
                 continue
             series = table[item.series]
-            least, greatest = (bounds[j, 0], bounds[j, 1]) if len(bounds) else (-math.inf, math.inf)
+            least, greatest = bounds[item.channel, 0], bounds[item.channel, 1]
             least = max(least, min(0.0, greatest)) if item.non_negative else least
             if item.action == Action.JUMP.value or (item.action == Action.STEP.value and item.steps > 1):
-                _judge(series, item, coverage, out, j)
+                _judge(series, item, aim.coverage, out, j)
             if item.action == Action.STEP.value:
-                _forecast(series, item, guesses, coverage, least, greatest, out, j)
+                _forecast(series, item, guesses, aim, least, greatest, out, j)
             else:
                 _hold(series, item, least, greatest, out, j)
             for step in range(out.forecast.shape[1]):
-                out.targets[j, step] = due(item.time, item.cadence, step + 1)
+                out.targets[j, step] = due(item.time, item.cadence, step + 1) - item.utc_offset
             warm &= item.steps >= WARM_AFTER
             if pacer < 0 or (item.steps == 1, item.cadence) < (work[pacer].steps == 1, work[pacer].cadence):
                 pacer = j
-        out.warm[i], out.pacer[i] = warm and pacer >= 0, pacer
+        out.warm[i], out.pacer[i] = warm and pacer >= 0, first + max(pacer, 0)
 
 
 @inner
@@ -108,30 +131,34 @@ def _judge(series: Record, item: Record, coverage: float, out: Answers, j: int) 
     series.mean_error += (out.error[j] - series.mean_error) / series.scored
     series.mean_naive_error += (out.naive_error[j] - series.mean_naive_error) / series.scored
     series.mean_covered += (1 - missed - series.mean_covered) / series.scored
-    series.anomaly = out.anomaly[j]
+    series.anomaly = max(out.anomaly[j], _ANOMALY_FADE * series.anomaly)
+    tuning.learn(series, miss / item.unit)
 
 
 @inner
 def _forecast(
-    series: Record, item: Record, guesses: Guesses, coverage: float, least: float, greatest: float, out: Answers, j: int
+    series: Record, item: Record, guesses: Guesses, aim: Aim, least: float, greatest: float, out: Answers, j: int
 ) -> None:
     horizon, unit, row = out.forecast.shape[1], item.unit, item.row
-    digits = _digits(unit)
-    shares = hedging.advise(series, guesses.change[row, 0], guesses.candidates[row, 0])
+    digits, scale = _digits(unit), unit * _after_gap(item.gap)
+    tuned = tuning.adjust(series, guesses.change[row, 0], guesses.candidates[row, 0])
+    shares = hedging.advise(series, tuned, guesses.candidates[row, 0])
     probe, near, near_correction = 0, 1, series.correction
     for step in range(1, horizon + 1):
         correction = near_correction
         if step > 1:
             far = min(_PROBE_STEPS[probe], horizon)
             correction += (series.probe_correction[probe] - near_correction) * (step - near) / (far - near)
-        scale = unit * math.exp(correction) * _after_gap(item.gap)
-        below, above = guesses.widths[row, step - 1, 0] * scale, guesses.widths[row, step - 1, 1] * scale
-        change = unit * hedging.blend(shares, guesses.change[row, step - 1], guesses.candidates[row, step - 1])
+        widths = guesses.log_widths[row, step - 1]
+        below = scale * _width(widths[0], widths[2], aim.toward_wide, aim.log_narrowing + correction)
+        above = scale * _width(widths[1], widths[3], aim.toward_wide, aim.log_narrowing + correction)
+        network = tuned if step == 1 else guesses.change[row, step - 1]
+        change = unit * hedging.blend(shares, network, guesses.candidates[row, step - 1])
         centre = max(least, min(greatest, item.value + change))
         if step == 1:
             series.expected, series.previous, series.below, series.above = centre, item.value, below, above
         elif step == min(_PROBE_STEPS[probe], horizon):
-            _probe(series, probe, step, item.value, coverage, centre, below, above)
+            _probe(series, probe, step, item.value, aim.coverage, centre, below, above)
             probe, near, near_correction = min(probe + 1, PROBES - 1), step, correction
         shown = max(least, min(greatest, _round(centre, digits) if change else centre))
         out.forecast[j, step - 1] = shown
@@ -139,8 +166,8 @@ def _forecast(
         out.upper[j, step - 1] = min(greatest, max(shown, _round(centre + above, digits)))
     # A young series knows too little of its noise to cry wolf.
     scale = unit * math.exp(series.alarm_correction) * (1 + 8 / item.steps)
-    series.alarm_below = (1.3 * guesses.tails[row, 0] + 0.5) * scale
-    series.alarm_above = (1.3 * guesses.tails[row, 1] + 0.5) * scale
+    series.alarm_below = (1.3 * math.exp(min(guesses.log_widths[row, 0, 2], _LOG_WIDEST)) + 0.5) * scale
+    series.alarm_above = (1.3 * math.exp(min(guesses.log_widths[row, 0, 3], _LOG_WIDEST)) + 0.5) * scale
 
 
 @inner
@@ -171,6 +198,11 @@ def _probe(
         series.probe_correction[probe] = clip(moved, _LARGEST_CORRECTION)
     series.probe_wait[probe], series.probe_centre[probe] = step, centre
     series.probe_widths[probe, 0], series.probe_widths[probe, 1] = below, above
+
+
+@inner
+def _width(narrow: float, wide: float, toward_wide: float, log_factor: float) -> float:
+    return math.exp(max(_LOG_NARROWEST, min(_LOG_WIDEST, narrow + toward_wide * max(0.0, wide - narrow))) + log_factor)
 
 
 @inner

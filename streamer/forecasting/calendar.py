@@ -7,6 +7,7 @@ import numpy as np
 
 from streamer.forecasting.columns import Ints
 from streamer.forecasting.compiling import inner
+from streamer.forecasting.state import Record
 
 HOUR = 3_600_000
 DAY = 24 * HOUR
@@ -27,6 +28,13 @@ def utc_offsets(times: Ints, zone: ZoneInfo) -> Ints:
     moments = ((_EPOCH + timedelta(minutes=15 * quarter)).astimezone(zone) for quarter in quarters.tolist())
     offsets = [(moment.utcoffset() or timedelta()) // timedelta(milliseconds=1) for moment in moments]
     return np.array(offsets, np.int64)[inverse].reshape(times.shape)
+
+
+def keep_midnight(targets: Ints, work: Record, zone: ZoneInfo) -> None:
+    """Move the `targets` (m, h) of daily and slower series so that they stay at midnight when the clocks change."""
+    if zone.key != "UTC" and (dated := (work["cadence"] >= DAY - HOUR) & (work["time"] % DAY == 0)).any():
+        local = (targets[dated] + work["utc_offset"][dated, None] + DAY // 2) // DAY * DAY
+        targets[dated] = local - utc_offsets(targets[dated], zone)
 
 
 @inner

@@ -13,7 +13,7 @@ from streamer.forecasting.state import LAGS, REGRESSORS, Record
 CANDIDATES = 24
 # The places of those that are read by name.
 LINEAR, WIDE, USUAL_CHANGE, SHORT_CYCLE, RECENT_CYCLE, LONG_CYCLE = range(6)
-LINE = 8
+LINE, OFF_PROFILE, LAST_CHANGE, UNIT = 8, 11, 13, 20
 _OWN_LAGS = 4
 
 

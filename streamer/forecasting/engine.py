@@ -1,5 +1,6 @@
 """The engine. Serving, priming, recovery, file runs, backtests and training all go through it."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,19 +10,18 @@ import torch
 from numpy.typing import NDArray
 
 from streamer.forecasting import admission, bands, features, recurrence, rows, sequences
-from streamer.forecasting.calendar import DAY, utc_offsets
-from streamer.forecasting.candidates import CANDIDATES
-from streamer.forecasting.columns import Floats, Forecasts, Ints, Outcome, Readings
-from streamer.forecasting.features import LEADER_INPUTS, LEADERS, Features
-from streamer.forecasting.inputs import INPUTS
+from streamer.forecasting.calendar import keep_midnight
+from streamer.forecasting.channels import look_up
+from streamer.forecasting.columns import Forecasts, Ints, Outcome, Readings
+from streamer.forecasting.features import Features
 from streamer.forecasting.model import Model
-from streamer.forecasting.network import BAND_COVERAGES
 from streamer.forecasting.state import LAGS, NONE, PARTITION, WARM_AFTER, WORK, Record
-from streamer.forecasting.table import Table, channel_key, channel_labels
+from streamer.forecasting.table import Table
 from streamer.settings.learning import ForecastSettings
 from streamer.settings.limits import LimitSettings
 
-_CHUNK = 1536  # values: few enough that the loops hand them on in cache
+_CHUNK = 3072  # values: enough to spread the cost of a call, few enough that the loops hand them on in cache
+_PRIMED_AT_ONCE = 65536
 _MOST_EXPIRED_A_CALL = 5000
 
 
@@ -34,8 +34,6 @@ class Chunk(NamedTuple):
     work: Record
     plan: sequences.Plan
     features: Features
-    channel: Ints
-    """(rows) The model's index for each row's channel."""
 
 
 class Engine:
@@ -47,9 +45,11 @@ class Engine:
         self._limits = admission.Limits(
             limits.channels, limits.series, int(1000 * limits.idle), int(1000 * limits.idle_after_one)
         )
+        self._aim = bands.Aim.at(self.settings.coverage)
         self._table = Table()
         self._expired: set[str] = set()
-        self._to_coverage = _width_weights(self.settings.coverage)
+        self._channels = look_up((), model, {})
+        self._scratch = np.empty((2, LAGS), np.float32)
         self.use(model)
 
     def use(self, model: Model) -> None:
@@ -59,71 +59,40 @@ class Engine:
 
     @torch.inference_mode()
     def forecast(self, readings: Readings) -> Forecasts:
-        n, m, horizon = len(readings), len(readings.value), self.settings.horizon
+        n, m, steps = len(readings), len(readings.value), range(1, self.settings.horizon + 1)
         outcome = np.empty(n, np.uint8)
-        per_reading = np.empty(n, np.bool_), np.empty(n, np.int64)
-        per_value = np.empty((m, horizon), np.int64), *np.empty((3, m, horizon)), *np.empty((4, m))
-        bounds = self._bounds(readings)
-        steps = range(1, horizon + 1)
+        out = bands.Answers.empty(n, m, len(steps))
         for chunk in self.learn(readings, steps, outcome):
-            out = bands.Answers(*(a[chunk.readings] for a in per_reading), *(a[chunk.values] for a in per_value))
-            guesses = self._guess(chunk, steps)
-            bands.answer(
-                self._table.series, chunk.starts, chunk.work, guesses, self.settings.coverage, bounds[chunk.values], out
-            )
-            out.pacer[out.pacer != NONE] += chunk.values.start
-            self._to_utc(readings, chunk, out.targets)
-        return Forecasts(readings, self.model.id, outcome, *per_reading, *per_value)
+            own = out.part(chunk.readings, chunk.values)
+            guesses, bounds, first = self._guess(chunk, steps), self._channels.bounds, chunk.values.start
+            bands.answer(self._table.series, chunk.starts, chunk.work, guesses, self._aim, bounds, first, own)
+            keep_midnight(own.targets, chunk.work, self.settings.timezone)
+        return Forecasts(readings, self.model.id, outcome, *out)
 
     def prime(self, readings: Readings) -> None:
         """Reach the state that `forecast` would, without holding all the output."""
-        for first in range(0, len(readings), 65536):
-            self.forecast(readings[first : first + 65536] if len(readings) > 65536 else readings)
+        for first in range(0, len(readings), _PRIMED_AT_ONCE):
+            self.forecast(readings[first : first + _PRIMED_AT_ONCE] if len(readings) > _PRIMED_AT_ONCE else readings)
 
     def learn(self, readings: Readings, steps: Sequence[int], outcome: NDArray[np.uint8]) -> Iterator[Chunk]:
         """The part of `forecast` that comes before the network, which training reads. Fills `outcome` (n)."""
-        table, model = self._table, self.model
-        slots = table.locate(readings)
-        offsets = utc_offsets(readings.time, self.settings.timezone)
-        keys = np.array([channel_key(name) for name in readings.channels], np.uint64)
-        labels = channel_labels(readings.channels)
-        indexes = np.array([model.channel_index.get(name, 0) for name in readings.channels], np.int64)
-        leaders = _leader_keys(model, readings.channels)
+        table, names = self._table, tuple(readings.channels)
+        if self._channels.model is not self.model or self._channels.names != names:
+            self._channels = look_up(names, self.model, self.settings.bounds)
+        channels, ahead = self._channels, np.array(steps)
+        arrivals = admission.Arrivals.of(readings, table.locate(readings), self.settings.timezone)
         for part in _chunks(readings.starts):
-            values = slice(int(readings.starts[part.start]), int(readings.starts[part.stop]))
-            starts, channel = readings.starts[part.start : part.stop + 1] - values.start, readings.channel[values]
-            batch = admission.Arrivals(
-                slots[part],
-                _writable(readings.time[part]),
-                offsets[part],
-                starts,
-                *map(_writable, (channel, readings.value[values], readings.offset[part], readings.index[part])),
-                _writable(readings.record_time[part]),
-                keys,
-                labels,
-            )
-            work = np.zeros(len(channel), WORK)
-            done = 0
-            while (done := admission.admit(batch, table.arrays, self._limits, work, outcome[part], done)) < len(
-                batch.slot
-            ):
-                table.reserve(int(starts[done + 1] - starts[done]))
-            recurrence.reprime(table, model, work)
+            batch, values = arrivals.part(part)
+            work = self._admit(batch, outcome[part])
+            recurrence.reprime(table, self.model, work)
             plan = sequences.plan(table.series, work)
-            out = Features(
-                np.empty((plan.rows, INPUTS), np.float32),
-                np.empty((plan.rows, len(steps), CANDIDATES), np.float32),
-                np.zeros((plan.rows, leaders.shape[1] * LEADER_INPUTS), np.float32),
+            out = Features.empty(plan.rows, len(steps), channels.leaders.shape[1])
+            features.compute(
+                table.arrays, batch.starts, work, channels.places, channels.leaders, ahead, out, self._scratch
             )
-            scratch = np.empty((2, LAGS), np.float32)
-            features.compute(table.arrays, starts, work, leaders[channel], np.array(steps), out, scratch)
-            yield Chunk(part, values, starts, work, plan, out, sequences.by_row(plan, work, indexes[channel]))
-        if (refused := outcome >= Outcome.EMPTY).any():
-            touched = np.unique(slots[refused])
-            empty = touched[table.streams["series"][touched] == 0]
-            had_state = table.streams["expires"][empty] != 0
-            self._expired.update(table.remove(empty[had_state]))
-            table.remove(empty[~had_state])
+            yield Chunk(part, values, batch.starts, work, plan, out)
+        if outcome.max(initial=0) >= Outcome.EMPTY:
+            self._expired.update(table.remove_empty(arrivals.slot[outcome >= Outcome.EMPTY]))
 
     def __contains__(self, stream: str) -> bool:
         return stream in self._table.slots
@@ -187,75 +156,25 @@ class Engine:
     def clock(self, saved: bytes) -> None:
         self._table.partition[:] = np.frombuffer(saved, PARTITION)
 
+    def _admit(self, batch: admission.Arrivals, outcome: NDArray[np.uint8]) -> Record:
+        work, done = np.zeros(len(batch.value), WORK), 0
+        naming, tables = admission.Naming(self._channels.keys, self._channels.labels), self._table.arrays
+        while (done := admission.admit(batch, naming, tables, self._limits, work, outcome, done)) < len(outcome):
+            self._table.reserve(int(batch.starts[done + 1] - batch.starts[done]))
+        return work
+
     def _guess(self, chunk: Chunk, steps: range) -> bands.Guesses:
-        if not chunk.plan.rows:
-            return bands.Guesses(*(np.empty((0, *[2] * extra), np.float32) for extra in (1, 2, 1, 2)))
-        memory = recurrence.advance(
-            self._table, self.model, chunk.plan.series, chunk.plan.blocks, chunk.features.inputs
-        )
-        change, widths = self.model.network(memory, *map(torch.from_numpy, (*chunk.features, chunk.channel)), steps)
-        widths = (widths.reshape(-1, 4) @ self._to_coverage[0]).add_(self._to_coverage[1]).clamp_(-7, 12).exp_()
-        sides = widths.numpy().reshape(len(change), len(steps), 4)
-        return bands.Guesses(
-            change.numpy(),
-            np.ascontiguousarray(sides[..., :2]),
-            np.ascontiguousarray(sides[:, 0, 2:]),
-            chunk.features.candidates,
-        )
-
-    def _bounds(self, readings: Readings) -> Floats:
-        if not self.settings.bounds:
-            return np.empty((0, 2))
-        table = np.tile([-math.inf, math.inf], (len(readings.channels), 1))
-        for code, name in enumerate(readings.channels):
-            if bounds := self.settings.bounds.get(name):
-                table[code] = [
-                    -math.inf if bounds.min is None else bounds.min,
-                    math.inf if bounds.max is None else bounds.max,
-                ]
-        return table[readings.channel]
-
-    def _to_utc(self, readings: Readings, chunk: Chunk, targets: Ints) -> None:
-        zone = self.settings.timezone
-        if zone.key == "UTC":
-            return
-        targets -= np.repeat(utc_offsets(readings.time[chunk.readings], zone), np.diff(chunk.starts))[:, None]
-        # Days and months keep their place on the wall clock when it is put forward or back.
-        if (daily := (chunk.work["cadence"] >= DAY) & (chunk.work["time"] % DAY == 0)).any():
-            local = (
-                targets[daily]
-                + (chunk.work["time"] - np.repeat(readings.time[chunk.readings], np.diff(chunk.starts)))[daily, None]
-            )
-            targets[daily] = local - utc_offsets(targets[daily], zone)
+        plan, given = chunk.plan, chunk.features
+        if not plan.rows:
+            return bands.Guesses(np.empty((0, 0), np.float32), given.candidates, given.candidates)
+        memory = recurrence.advance(self._table, self.model, plan.series, plan.blocks, given.inputs)
+        change, widths = self.model.network(memory, *map(torch.from_numpy, given), steps)
+        return bands.Guesses(change.numpy(), np.ascontiguousarray(widths.numpy()), given.candidates)
 
 
 def _chunks(starts: Ints) -> Iterator[slice]:
     """Runs of whole readings, of about equal size and not much over `_CHUNK` values."""
-    readings, values = len(starts) - 1, int(starts[-1])
-    parts = max(1, round(values / _CHUNK))
-    edges = [0, *np.searchsorted(starts, np.arange(1, parts) * values // parts).tolist(), readings]
-    return (slice(first, end) for first, end in zip(edges, edges[1:], strict=False) if first < end)
-
-
-def _writable(column: NDArray) -> NDArray:
-    """A read-only array, as data frames lend them, would make numba compile every loop again."""
-    return column if column.flags.writeable and column.flags.c_contiguous else column.copy()
-
-
-def _leader_keys(model: Model, channels: Sequence[str]) -> NDArray[np.uint64]:
-    keys = np.zeros((len(channels), LEADERS * model.has_leaders), np.uint64)
-    for code, name in enumerate(channels if model.has_leaders else ()):
-        for place, leader in enumerate(model.channels.get(name, ())):
-            keys[code, place] = channel_key(leader)
-    return keys
-
-
-def _width_weights(coverage: float) -> tuple[torch.Tensor, torch.Tensor]:
-    """The affine map from the network's log widths to those at `coverage`, followed by its widest.
-
-    Above its narrower band the network's own tail is followed; below, the shape of a logistic distribution.
-    """
-    narrow, wide, wanted = (math.log(math.atanh(share)) for share in (*BAND_COVERAGES, coverage))
-    toward_wide = max(0.0, (wanted - narrow) / (wide - narrow))
-    weights = torch.tensor([[1 - toward_wide, 0], [toward_wide, 1]]).kron(torch.eye(2))
-    return weights, torch.tensor([min(0.0, wanted - narrow)] * 2 + [0.0] * 2)
+    values = int(starts[-1])
+    parts = round(values / _CHUNK)
+    inner = np.searchsorted(starts, np.arange(1, parts) * values // parts).tolist() if parts > 1 else []
+    return (slice(*edges) for edges in itertools.pairwise([0, *inner, len(starts) - 1]) if edges[0] < edges[1])

@@ -6,10 +6,10 @@ import numpy as np
 
 from streamer.forecasting import levels
 from streamer.forecasting.admission import Tables, find
-from streamer.forecasting.candidates import look_ahead
+from streamer.forecasting.candidates import CANDIDATES, look_ahead
 from streamer.forecasting.columns import Ints, Singles
 from streamer.forecasting.compiling import clip, inner, kernel
-from streamer.forecasting.inputs import describe
+from streamer.forecasting.inputs import INPUTS, describe
 from streamer.forecasting.state import NONE, WARM_AFTER, Action, Record
 
 LEADERS = 3
@@ -24,21 +24,35 @@ class Features(NamedTuple):
     """(rows, steps, CANDIDATES)"""
     leaders: Singles
     """(rows, LEADERS * LEADER_INPUTS) What the channels that lead this one just did. No columns if none do."""
+    channel: Ints
+    """(rows) The model's place for the row's channel."""
+
+    @classmethod
+    def empty(cls, rows: int, steps: int, leaders: int) -> "Features":
+        inputs, candidates = np.empty((rows, INPUTS), np.float32), np.empty((rows, steps, CANDIDATES), np.float32)
+        return cls(inputs, candidates, np.zeros((rows, leaders * LEADER_INPUTS), np.float32), np.empty(rows, np.int64))
 
 
 @kernel
 def compute(
-    tables: Tables, starts: Ints, work: Record, leaders: Record, steps: Ints, out: Features, scratch: Singles
+    tables: Tables,
+    starts: Ints,
+    work: Record,
+    places: Ints,
+    leaders: Record,
+    steps: Ints,
+    out: Features,
+    scratch: Singles,
 ) -> None:
     """Learn each value whose action is STEP and fill its row of `out`.
 
-    `leaders` (m, LEADERS or 0) has the keys of each value's leading channels, `steps` the rising steps ahead to make
-    candidates for, and `scratch` the shape (2, LAGS).
+    `places` and `leaders` are those of `Channels`, and `steps` the rising steps ahead to make candidates for.
     """
     for i in range(len(starts) - 1):
         for j in range(starts[i], starts[i + 1]):
             if work[j].action == Action.STEP.value:
                 series, row = tables.series[work[j].series], work[j].row
+                out.channel[row] = places[work[j].channel]
                 levels.learn(series, work[j], scratch[0])
                 look_ahead(series, work[j].cadence, steps, out.candidates[row], scratch)
                 describe(series, work[j], out.candidates[row, 0], out.inputs[row])
@@ -49,7 +63,7 @@ def compute(
         # Only now has every channel of the reading been learned.
         for j in range(starts[i], starts[i + 1] if leaders.shape[1] else 0):
             if work[j].action == Action.STEP.value:
-                _read_leaders(tables, tables.series[work[j].series], leaders[j], out.leaders[work[j].row])
+                _read_leaders(tables, tables.series[work[j].series], leaders[work[j].channel], out.leaders[work[j].row])
 
 
 @inner

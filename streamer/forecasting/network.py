@@ -1,13 +1,13 @@
 """The network, shared by every series: recurrent layers, and a head that weighs candidate changes."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import PackedSequence
 
 from streamer.forecasting.candidates import CANDIDATES
 from streamer.forecasting.features import LEADER_INPUTS, LEADERS
@@ -23,7 +23,11 @@ HEAD_UNITS = 64
 _WIDTHS = 2 * len(BAND_COVERAGES)
 _OUTPUTS = CANDIDATES + _WIDTHS + 2
 _GATE_SCALE = 0.25  # candidates run to tens of units, so their weights must move gently
-_CELLS = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn": nn.RNN}
+_CELLS: dict[str, tuple[Callable[..., nn.RNNBase], Callable[..., Any]]] = {
+    "lstm": (nn.LSTM, torch.lstm_cell),
+    "gru": (nn.GRU, torch.gru_cell),
+    "rnn": (nn.RNN, torch.rnn_tanh_cell),
+}
 
 
 class Network(nn.Module):
@@ -32,7 +36,7 @@ class Network(nn.Module):
     def __init__(self, shape: NetworkSettings, channels: int = 0) -> None:
         super().__init__()
         self.shape = shape
-        self.recurrent = _CELLS[shape.cell](RECURRENT_INPUTS, shape.units, shape.layers)
+        self.recurrent = _CELLS[shape.cell][0](RECURRENT_INPUTS, shape.units, shape.layers)
         self.from_memory = nn.Linear(shape.units, HEAD_UNITS, bias=False)
         self.from_inputs = nn.Linear(INPUTS, HEAD_UNITS)
         self.second = nn.Linear(HEAD_UNITS, HEAD_UNITS)
@@ -49,23 +53,36 @@ class Network(nn.Module):
 
     def remember(self, inputs: Tensor, blocks: Sequence[Block], state: Tensor) -> Tensor:
         """Run `inputs` (rows, RECURRENT_INPUTS) to (rows, units). Updates `state` (lanes, *state_shape) in place."""
-        outputs, first = [], 0
-        for block in blocks:
-            lanes, rows = torch.from_numpy(block.lanes), int(block.sizes.sum())
-            whole = len(block.sizes) == 1 and len(blocks) == 1
-            before = (state if whole else state[lanes]).permute(1, 2, 0, 3)
-            part = inputs[first : first + rows]
-            sequence = (
-                part.reshape(len(block.sizes), len(lanes), -1)
-                if block.rectangular
-                else PackedSequence(part, torch.from_numpy(block.sizes))
-            )
-            output, after = self.recurrent(sequence, tuple(before) if len(before) == 2 else before[0])
-            for place, tensor in enumerate(after if len(before) == 2 else [after]):
-                state[slice(None) if whole else lanes, place] = tensor.transpose(0, 1)
-            outputs.append(output.flatten(0, 1) if block.rectangular else output.data)
-            first += rows
-        return outputs[0] if len(outputs) == 1 else torch.cat(outputs)
+        if len(blocks) == 1 and len(blocks[0].sizes) == 1:
+            return self._step(inputs, state)
+        outputs = []
+        for block, part in zip(blocks, inputs.split([int(block.sizes.sum()) for block in blocks]), strict=True):
+            lanes = torch.from_numpy(block.lanes)
+            own = state.index_select(0, lanes)
+            if block.rectangular:
+                outputs.append(self._run(part.unflatten(0, (-1, len(lanes))), own).flatten(0, 1))
+            else:
+                outputs += [self._step(rows, own[: len(rows)]) for rows in part.split(block.sizes.tolist())]
+            state.index_copy_(0, lanes, own)
+        return torch.cat(outputs)
+
+    def _run(self, inputs: Tensor, state: Tensor) -> Tensor:
+        """Many steps (time, lanes, RECURRENT_INPUTS), in one call."""
+        before = state.permute(1, 2, 0, 3).contiguous()
+        output, after = self.recurrent(inputs, tuple(before) if len(before) == 2 else before[0])
+        state.copy_((torch.stack(after) if len(before) == 2 else after[None]).permute(2, 0, 1, 3))
+        return output
+
+    def _step(self, inputs: Tensor, state: Tensor) -> Tensor:
+        """One step, through torch's cell for the same weights: a sequence call costs three times as much to set up."""
+        cell = _CELLS[self.shape.cell][1]
+        for layer, weights in enumerate(self.recurrent.all_weights):
+            before = state[:, :, layer].unbind(1)
+            after = cell(inputs, before, *weights) if len(before) == 2 else (cell(inputs, *before, *weights),)
+            for old, new in zip(before, after, strict=True):
+                old.copy_(new)
+            inputs = after[0]
+        return inputs
 
     def forward(
         self, memory: Tensor, inputs: Tensor, candidates: Tensor, leaders: Tensor, channel: Tensor, steps: Sequence[int]

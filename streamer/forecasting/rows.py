@@ -19,7 +19,7 @@ from streamer.forecasting.admission import Tables
 from streamer.forecasting.columns import Ints
 from streamer.forecasting.compiling import kernel
 from streamer.forecasting.state import NONE, SERIES, STREAM, WARM_AFTER
-from streamer.forecasting.table import Table
+from streamer.forecasting.table import Table, as_bytes
 
 VERSION = 1
 _CHECKSUM = 8
@@ -33,7 +33,7 @@ def dump(table: Table, names: Sequence[str]) -> list[bytes | None]:
     counts = table.streams["series"][held]
     members = np.empty(counts.sum(), np.int64)
     _list_series(table.arrays, held, members)
-    body = np.concatenate([_bytes(table.series)[members], _bytes(table.recurrent)[members]], 1)
+    body = np.concatenate([as_bytes(table.series)[members], as_bytes(table.recurrent)[members]], 1)
     header = _HEADER.pack(VERSION, table.recurrent.shape[1])
 
     def row(stream: NDArray[np.uint8], series: NDArray[np.uint8]) -> bytes:
@@ -42,7 +42,7 @@ def dump(table: Table, names: Sequence[str]) -> list[bytes | None]:
         return b"".join([checksum.digest(), header, stream.data, series.data])
 
     spans = itertools.pairwise([0, *counts.cumsum().tolist()])
-    rows = (row(stream, body[slice(*span)]) for stream, span in zip(_bytes(table.streams)[held], spans, strict=True))
+    rows = (row(stream, body[slice(*span)]) for stream, span in zip(as_bytes(table.streams)[held], spans, strict=True))
     return [None if slot == NONE else next(rows) for slot in slots.tolist()]
 
 
@@ -59,14 +59,14 @@ def load(table: Table, names: Sequence[str], rows: Sequence[bytes]) -> list[str]
         table.remove(np.array([table.slots[name] for name in sound if name in table.slots], np.int64))
         slots = np.array([table.slot_for(name) for name in sound], np.int64)
         heads = b"".join(row[_CHECKSUM + _HEADER.size : _SERIES_START] for row in sound.values())
-        _bytes(table.streams)[slots] = np.frombuffer(heads, np.uint8).reshape(len(slots), -1)
+        as_bytes(table.streams)[slots] = np.frombuffer(heads, np.uint8).reshape(len(slots), -1)
         bodies = b"".join(memoryview(row)[_SERIES_START:] for row in sound.values())
         body = np.frombuffer(bodies, np.uint8).reshape(-1, SERIES.itemsize + 4 * width)
         table.widen(width)
         table.reserve(len(body))
         place = slice(table.used, table.used + len(body))
-        _bytes(table.series)[place] = body[:, : SERIES.itemsize]
-        _bytes(table.recurrent)[place, : 4 * width] = body[:, SERIES.itemsize :]
+        as_bytes(table.series)[place] = body[:, : SERIES.itemsize]
+        as_bytes(table.recurrent)[place, : 4 * width] = body[:, SERIES.itemsize :]
         _link_loaded(table.arrays, slots)
     return damaged
 
@@ -116,11 +116,6 @@ def _width(row: bytes) -> int | None:
     if version != VERSION:
         raise StreamerError(f"The checkpoint has format {version}, which is newer than this release. Upgrade streamer.")
     return width
-
-
-def _bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
-    """A view with a row of bytes for each record, which numpy copies far faster than fields."""
-    return array.view(np.uint8).reshape(len(array), array.itemsize * int(np.prod(array.shape[1:])))
 
 
 @kernel

@@ -1,8 +1,8 @@
 """Lays a batch's steps out so that a few calls of the recurrent layers take them all, each series in order.
 
-A series with n steps puts 2^b of them in a rectangular block for each high bit b of n, and the last few in one packed
-block. Rectangles take torch's fused kernel, which makes a hot stream cheap; packing spares the rest its set-up cost.
-Nothing is padded.
+A series with n steps puts 2^b of them in a rectangular block for each high bit b of n, and the last few in one ragged
+block. Rectangles take torch's fused kernel, which makes a hot stream cheap; the rest go a step at a time and are spared
+its set-up cost. Nothing is padded.
 """
 
 from typing import NamedTuple
@@ -37,14 +37,6 @@ def plan(series: Record, work: Record) -> Plan:
     blocks, rows = lay_out(counts[:lanes])
     _assign_rows(work, lane, turn, counts[:lanes].cumsum() - counts[:lanes], rows)
     return Plan(slots[:lanes], blocks, len(rows))
-
-
-def by_row(plan: Plan, work: Record, values: Ints) -> Ints:
-    """`values` (m) in the order of the rows."""
-    stepped = work["action"] == Action.STEP.value
-    ordered = np.empty(plan.rows, np.int64)
-    ordered[work["row"][stepped]] = values[stepped]
-    return ordered
 
 
 def lay_out(counts: Ints) -> tuple[list[Block], Ints]:

@@ -32,6 +32,7 @@ FINGERPRINTS = 16
 LABEL_BYTES = 64
 PROBES = 3
 RIVALS = 3
+TUNED = 8
 WARM_AFTER = 32
 
 
@@ -137,11 +138,14 @@ SERIES = _layout(
     advice=("f4", RIVALS + 1),  # the change that each rival expects next, then the network's
     lead=("f4", RIVALS),  # each rival's running lead over the network
     lead_variance=("f4", RIVALS),
+    tuning=("f4", TUNED),
+    tuning_terms=("f4", TUNED),
+    tuning_energy=("f4", TUNED),
     scored="f4",
     mean_error="f4",
     mean_naive_error="f4",
     mean_covered="f4",
-    anomaly="f4",
+    anomaly="f4",  # the highest of late, fading
     # Linear learners.
     linear_forecast="f4",
     linear_error="f4",
@@ -180,12 +184,14 @@ class Action(IntEnum):
 WORK = _layout(
     value="f8",
     time="i8",  # local
+    utc_offset="i8",
     cadence="f8",
     usual_gap="f8",
     gap="f8",  # since the series' last value, in cadences
     bridge="f8",  # a value to resume from, after a break in time; else NaN
     unit="f8",
     steps="i8",
+    channel="i8",
     series="i4",
     row="i4",  # of the network's input
     action="i4",

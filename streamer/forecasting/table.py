@@ -1,29 +1,21 @@
 """The state of every stream in an engine, in arrays that grow and shrink with them."""
 
-import functools
 import itertools
-from collections.abc import Sequence
+import math
 
 import numpy as np
-import xxhash
-from numpy.typing import NDArray
 
 from streamer.forecasting.admission import Tables, forget
 from streamer.forecasting.columns import Ints, Readings
 from streamer.forecasting.compiling import kernel
-from streamer.forecasting.state import COUNTS, LABEL_BYTES, NONE, PARTITION, SERIES, STREAM, Record
+from streamer.forecasting.state import COUNTS, NONE, PARTITION, SERIES, STREAM, Record
 
 _LARGEST_SPARE = 4096  # series
 
 
-@functools.lru_cache(65536)
-def channel_key(name: str) -> int:
-    return xxhash.xxh3_64_intdigest(name.encode(errors="replace"))
-
-
-def channel_labels(names: Sequence[str]) -> NDArray[np.uint8]:
-    labels = np.array([name.encode(errors="replace") for name in names], f"S{LABEL_BYTES}")
-    return labels.view(np.uint8).reshape(len(names), LABEL_BYTES)
+def as_bytes(array: np.ndarray) -> np.ndarray:
+    """A view with a row of bytes for each record, which numpy copies far faster than fields."""
+    return array.view(np.uint8).reshape(len(array), array.itemsize * math.prod(array.shape[1:]))
 
 
 class Table:
@@ -90,6 +82,12 @@ class Table:
         self._free += slots.tolist()
         return names
 
+    def remove_empty(self, slots: Ints) -> list[str]:
+        """Drop those of these streams that hold no series, and return the names of the ones that once did."""
+        empty = np.unique(slots[self.streams["series"][slots] == 0])
+        once_held = self.streams["expires"][empty] != 0
+        return list(itertools.compress(self.remove(empty), once_held))
+
     def compact(self) -> None:
         """Move the last series into the slots of dropped ones, and give the memory back."""
         live = int(self.counts["series"][0])
@@ -97,9 +95,7 @@ class Table:
             return
         alive = self.series["stream"][: self.used] != NONE
         holes, movers = np.flatnonzero(~alive[:live]), live + np.flatnonzero(alive[live:])
-        rows = self.series.view(np.uint8).reshape(len(self.series), -1)
-        rows[holes], self.recurrent[holes] = rows[movers], self.recurrent[movers]
-        del rows
+        as_bytes(self.series)[holes], self.recurrent[holes] = as_bytes(self.series)[movers], self.recurrent[movers]
         destination = np.arange(self.used)
         destination[movers] = holes
         _relink(self.arrays, np.unique(self.series["stream"][holes]).astype(np.int64), destination)

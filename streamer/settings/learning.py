@@ -3,7 +3,7 @@
 from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from streamer.settings.schedule import ScheduleSettings
 from streamer.settings.section import Duration, Section
@@ -49,11 +49,11 @@ class TrainingSettings(ScheduleSettings):
     """The most values (one channel of one reading) that a round holds in memory."""
     streams: int = Field(500, ge=1)
     """The most streams that a round samples."""
-    steps: int = Field(400, ge=1)
+    steps: int = Field(1200, ge=1)
     """The most gradient steps in a round."""
-    learning_rate: float | Literal["search"] = 0.003
+    learning_rate: PositiveFloat | Literal["search"] = 0.002
     """The peak learning rate, or `search` to try several."""
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: float = Field(0.1, ge=0, lt=1)
     """Dropout on the recurrent layers' outputs."""
     weight_decay: float = Field(0.01, ge=0)
     """AdamW's weight decay."""

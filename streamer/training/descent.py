@@ -17,7 +17,7 @@ _FAR_EVERY = 4  # neighbouring rows teach much the same about the far future
 
 
 class Descent:
-    """Muon for the hidden matrices and AdamW for the rest, for `steps` steps at a rate that rises briefly and then falls to nothing."""
+    """Muon for the hidden matrices and AdamW for the rest, at a rate that rises briefly and falls to nothing."""
 
     def __init__(
         self, network: Network, steps: int, rate: float, weight_decay: float, dropout: float = 0.0, windows: int = 64

@@ -17,7 +17,7 @@ from streamer.training.tape import Tape
 
 Progress = Callable[[int, int], None]
 
-_SEARCHED_RATES = (0.003, 0.001, 0.01)
+_SEARCHED_RATES = (0.002, 0.0007, 0.006)
 _CHECKS = 8
 _PATIENCE = 3
 _SHRINKAGES = (0.5, 0.75)

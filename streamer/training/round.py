@@ -19,7 +19,7 @@ from streamer.training.leads import find_leaders, fit_leads
 from streamer.training.objective import Span, errors
 from streamer.training.tape import Tape, record
 
-_HELD_OUT = 0.15  # of the rows, for validation and again for the gate
+_HELD_OUT = 0.1  # of the rows, for validation and again for the gate
 _FEWEST_MOMENTS = 20  # in each of those
 _FEWEST_ROWS = 200
 _MOST_CHANNELS = 256

@@ -71,7 +71,7 @@ def record(
         stepped = stepped[np.argsort(chunk.work["row"][stepped])]
         works.append(chunk.work[stepped])
         sources.append(stepped + chunk.values.start)
-        parts.append((*chunk.features, chunk.channel))
+        parts.append(chunk.features)
     work, source = np.concatenate(works), np.concatenate(sources)
     order = np.lexsort((source, work["series"]))
     work, source = work[order], source[order]

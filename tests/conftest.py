@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 import redis
+import torch
 
 from streamer.settings.loading import build_settings
 from testbed import services
@@ -15,6 +16,9 @@ from testbed.kafka import Kafka
 from testbed.programs import Unavailable, java, kafka_jars, program
 from testbed.redis import Redis
 from testbed.topics import Topics
+
+# On a busy machine torch's threads spin while they wait for each other.
+torch.set_num_threads(1)
 
 
 @contextmanager

@@ -16,8 +16,11 @@ from streamer.forecasting.sequences import Block
 from streamer.forecasting.state import RECURRENT_INPUTS
 from streamer.settings.learning import NetworkSettings
 
-KNOTS = (1, 2, 3, 6, 12, 24, 48, 96)
-"""The steps ahead that the head has weights for. Those between are interpolated."""
+KNOTS = (1, 2, 3, 5, 13, 29, 53, 97)
+"""The steps ahead that the head has weights for. Those between are interpolated.
+
+They are primes: at a whole number of cycles a profile expects no change, and its weight could not be learned there.
+"""
 BAND_COVERAGES = (0.8, 0.98)
 HEAD_UNITS = 64
 _WIDTHS = 2 * len(BAND_COVERAGES)

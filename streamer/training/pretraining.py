@@ -20,7 +20,7 @@ from streamer.training.tape import Tape, record
 _FLEET_VALUES = 1_000_000
 _STEPS_A_FLEET = 160
 _WINDOWS = 256
-_RATE = 0.006
+_RATE = 0.005
 _FAVOUR = 0.6
 
 

@@ -24,7 +24,7 @@ def test_a_weekly_pattern_is_forecast_four_days_ahead():
     pattern = 50 + 20 * np.sin(hours / 24 * 2 * np.pi) * np.where(hours // 24 % 7 < 5, 1, 0.2)
     values = pattern + np.random.default_rng(0).normal(size=len(hours))
     answer = engine(forecast__horizon=96).forecast(stream(values, START + HOUR * hours))
-    for step in (1, 5, 12, 37, 96):
+    for step in (1, 5, 12, 24, 37, 60, 96):
         assert misses(values, answer, step)[-336:].mean() < 1.8
 
 

@@ -124,7 +124,9 @@ def test_a_longer_horizon_does_not_change_the_first_step(seed):
 def test_no_values_or_times_make_output_that_is_not_finite_or_harm_another_stream(seed):
     rng = np.random.default_rng(seed)
     extremes = [0, -0.0, 5e-324, 1e-300, 1e-38, 1e-30, 1, 1e15, 1e29, -1e30, 3.4e38, 1e308, np.inf, -np.inf]
-    values = rng.choice(extremes[: 5 + 2 * seed], (3000, 3))[np.cumsum(rng.random(3000) < 0.5)] * rng.choice([1, 0.7], (3000, 3))
+    values = rng.choice(extremes[: 5 + 2 * seed], (3000, 3))[np.cumsum(rng.random(3000) < 0.5)] * rng.choice(
+        [1, 0.7], (3000, 3)
+    )
     gaps = rng.choice([0, 1, 60_000, -60_000, 10**10, -(10**11)], 3000, p=[0.1, 0.1, 0.76, 0.02, 0.015, 0.005])
     wild, calm = stream(values, gaps.cumsum(), name="wild"), stream(noisy_wave(300))
     readings = Readings.concatenate([wild[:1500], calm, wild[1500:]])
@@ -132,7 +134,9 @@ def test_no_values_or_times_make_output_that_is_not_finite_or_harm_another_strea
     owners = readings.owners()
     taken = (answer.outcome[owners] == Outcome.FORECAST) & (np.abs(readings.value) <= 1e30)
     assert np.isfinite([answer.forecast[taken], answer.lower[taken], answer.upper[taken]]).all()
-    assert (answer.lower[taken] <= answer.forecast[taken]).all() and (answer.forecast[taken] <= answer.upper[taken]).all()
+    assert (answer.lower[taken] <= answer.forecast[taken]).all() and (
+        answer.forecast[taken] <= answer.upper[taken]
+    ).all()
     assert not np.isinf([answer.anomaly, answer.error, answer.naive_error]).any()
     alone = engine(model_for(seed), forecast__horizon=13).forecast(calm)
     np.testing.assert_allclose(answer.forecast[readings.stream[owners] == 1], alone.forecast, atol=1e-4)

@@ -1,0 +1,1 @@
+"""The benchmarks. They run the real commands, and measure them from outside."""

@@ -15,7 +15,7 @@ from streamer.forecasting.state import FINGERPRINTS, LABEL_BYTES, NONE, Action, 
 
 NEVER = 2**62
 _CLOCK_BLOCK = 64
-_LARGEST_VALUE = 1e30  # beyond it lie only sentinels, such as float32's largest
+LARGEST_VALUE = 1e30  # beyond it lie only sentinels, such as float32's largest
 
 
 class Arrivals(NamedTuple):
@@ -142,7 +142,7 @@ def _admit_reading(
     cursor = np.int64(stream.first_series)
     for j in range(first, end):
         key = naming.keys[batch.channel[j]]
-        value = batch.value[j] if abs(batch.value[j]) <= _LARGEST_VALUE else math.nan
+        value = batch.value[j] if abs(batch.value[j]) <= LARGEST_VALUE else math.nan
         slot = find(stream, series, key, cursor)
         work[j].value, work[j].series, work[j].time = value, slot, time + batch.utc_offset[i]
         work[j].channel, work[j].utc_offset = batch.channel[j], batch.utc_offset[i]

@@ -59,9 +59,9 @@ def fit(
     start: Network, tape: Tape, training: Span, validation: Span, settings: TrainingSettings, progress: Progress
 ) -> Fit:
     """The network that does best on `validation`, over learning rates, stopping points and shrinkage toward `start`."""
-    start, tape = start.to(settings.device), tape.to(settings.device)
+    on_device = tape.to(settings.device)
     rates = _SEARCHED_RATES if settings.learning_rate == "search" else (settings.learning_rate,)
-    rows = training.rows(tape)
+    rows = training.rows(on_device)
     between_checks = max(1, min(settings.steps, max(80, len(rows) // _ROWS_A_STEP)) // _CHECKS)
 
     def validate(network: Network) -> tuple[float, float]:
@@ -70,17 +70,18 @@ def fit(
 
     def descend(attempt: int, rate: float) -> Fit:
         deadline = time.monotonic() + settings.budget / len(rates)
-        network = copy.deepcopy(start)
+        network = copy.deepcopy(start).to(settings.device)
         descent = Descent(network, _CHECKS * between_checks, rate, settings.weight_decay, settings.dropout)
         best, stale = Fit(start, untrained, [], rate), 0
         for check in range(1, _CHECKS + 1):
             seen = []
             while len(seen) < between_checks and (not seen or time.monotonic() < deadline):
-                seen.append(torch.stack(descent.step(tape, training, rows)))
-            (trained_loss, trained_mae), (loss, mae) = torch.stack(seen).mean(0).tolist(), validate(network)
+                seen.append(torch.stack(descent.step(on_device, training, rows)))
+            snapshot = copy.deepcopy(network).cpu()
+            (trained_loss, trained_mae), (loss, mae) = torch.stack(seen).mean(0).tolist(), validate(snapshot)
             best.curves.append(Point((check - 1) * between_checks + len(seen), trained_loss, loss, trained_mae, mae))
             if loss < best.loss:
-                best = best._replace(network=copy.deepcopy(network), loss=loss)
+                best = best._replace(network=snapshot, loss=loss)
             stale = 0 if loss <= min(point.validation_loss for point in best.curves) else stale + 1
             progress(attempt * _CHECKS + check, len(rates) * _CHECKS)
             if stale == _PATIENCE or time.monotonic() >= deadline:

@@ -58,7 +58,7 @@ def head(network: Network, tape: Tape, rows: Tensor, memory: Tensor, steps: int)
 @torch.no_grad()
 def predict(network: Network, tape: Tape, rows: Tensor) -> tuple[Tensor, Tensor]:
     """The network's output for these rising rows, with its state carried along each series as in serving."""
-    wanted, first = rows.cpu().numpy(), tape.first[rows].cpu().numpy()
+    wanted, first = rows.numpy(), tape.first[rows].numpy()
     _, leading, counts = np.unique(first, return_index=True, return_counts=True)
     starts = np.maximum(first[leading], wanted[leading] - _LEAD_IN)
     lengths = wanted[leading + counts - 1] + 1 - starts

@@ -24,7 +24,7 @@ def settings_with(**settings):
 
 
 def stream(values, times=None, name="pump", channels=None):
-    """One stream, a reading a minute unless `times` are given. `values` is a list, or a table with a column a channel."""
+    """One stream, a reading a minute unless `times` are given. `values` may have a column a channel."""
     table = np.asarray(values, float).reshape(len(values), -1)
     times = START + MINUTE * np.arange(len(table)) if times is None else times
     channels = channels or list("abcdefgh"[: table.shape[1]])

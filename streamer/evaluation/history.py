@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from streamer.forecasting.admission import LARGEST_VALUE
 from streamer.forecasting.columns import Floats, Ints, Outcome, Readings
 from streamer.forecasting.engine import Engine
 from streamer.forecasting.model import Model
@@ -14,7 +15,6 @@ from streamer.settings import Settings
 
 ABSENT = -1
 _BATCH = 16_384
-_LARGEST_VALUE = 1e30  # the engine takes what lies beyond for a sentinel
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +39,7 @@ class History:
             outcomes.append(forecasts.outcome)
             due.append(forecasts.targets[:, 0])
         owners = readings.owners()
-        taken = (np.concatenate(outcomes) == Outcome.FORECAST)[owners] & (np.abs(readings.value) <= _LARGEST_VALUE)
+        taken = (np.concatenate(outcomes) == Outcome.FORECAST)[owners] & (np.abs(readings.value) <= LARGEST_VALUE)
         pairs, series = np.unique(
             readings.stream[owners] * len(readings.channels) + readings.channel, return_inverse=True
         )

@@ -11,10 +11,10 @@ from streamer.forecasting import clocks
 from streamer.forecasting.calendar import DAY, utc_offsets
 from streamer.forecasting.columns import NOWHERE, Floats, Ints, Outcome, Readings
 from streamer.forecasting.compiling import inner, kernel
-from streamer.forecasting.state import FINGERPRINTS, LABEL_BYTES, NONE, Action, Record
+from streamer.forecasting.state import CLOCK_BLOCK, FINGERPRINTS, LABEL_BYTES, NONE, Action, Record
 
 NEVER = 2**62
-_CLOCK_BLOCK = 64
+_LONGEST_TICK = 2 * DAY
 LARGEST_VALUE = 1e30  # beyond it lie only sentinels, such as float32's largest
 
 
@@ -85,7 +85,8 @@ def admit(
         stream = tables.streams[batch.slot[i]]
         offset = batch.offset[i]
         if offset != NOWHERE:
-            _tick(partition, batch.record_time[i])
+            if batch.place[i] <= 0:
+                _tick(partition, batch.record_time[i])
             if stream.series and (offset, batch.place[i]) <= (stream.offset, stream.index):
                 outcome[i] = Outcome.REPLAYED.value
                 continue
@@ -112,7 +113,7 @@ def forget(stream: Record, tables: Tables) -> None:
 
 
 @inner
-def find(stream: Record, series: Record, key: int, start: int) -> int:
+def _find(stream: Record, series: Record, key: int, start: int) -> int:
     """The slot of a stream's series, or NONE. The chain is a ring, so channels that keep their order cost one step."""
     for _ in range(stream.series):
         if series[start].key == key:
@@ -123,12 +124,19 @@ def find(stream: Record, series: Record, key: int, start: int) -> int:
 
 @inner
 def _tick(partition: Record, record_time: int) -> None:
-    """The partition's clock follows the earliest record of each block, so wild stamps among sane ones leave it be."""
-    partition.block_earliest = min(partition.block_earliest, record_time) if partition.block_size else record_time
-    partition.block_size += 1
-    if partition.block_size == _CLOCK_BLOCK:
-        partition.clock = max(partition.clock, partition.block_earliest)
-        partition.block_size = 0
+    """The partition's clock follows the lower quartile of each block of records, a few days at a time at most.
+
+    So neither dead clocks nor wild ones move it, short of a flood from one.
+    """
+    times, place = partition.record_times, partition.gathered
+    while place and times[place - 1] > record_time:
+        times[place] = times[place - 1]
+        place -= 1
+    times[place] = record_time
+    partition.gathered = (partition.gathered + 1) % CLOCK_BLOCK
+    if partition.gathered == 0:
+        farthest = partition.clock + _LONGEST_TICK if partition.clock else NEVER
+        partition.clock = max(partition.clock, min(times[CLOCK_BLOCK // 4], farthest))
 
 
 @inner
@@ -139,11 +147,11 @@ def _admit_reading(
     first, end = batch.starts[i], batch.starts[i + 1]
     present = known = new = repeated = behind = 0
     fingerprint = _mix(np.uint64(time))
-    cursor = np.int64(stream.first_series)
+    cursor = int(stream.first_series)
     for j in range(first, end):
         key = naming.keys[batch.channel[j]]
         value = batch.value[j] if abs(batch.value[j]) <= LARGEST_VALUE else math.nan
-        slot = find(stream, series, key, cursor)
+        slot = _find(stream, series, key, cursor)
         work[j].value, work[j].series, work[j].time = value, slot, time + batch.utc_offset[i]
         work[j].channel, work[j].utc_offset = batch.channel[j], batch.utc_offset[i]
         if not math.isnan(value):
@@ -151,7 +159,7 @@ def _admit_reading(
             new += slot == NONE
             fingerprint += _mix(key ^ np.float64(value).view(np.uint64))
         if slot != NONE:
-            cursor = np.int64(series[slot].next)
+            cursor = int(series[slot].next)
             known += 1
             repeated += clocks.repeats(series[slot], time, value)
             behind += clocks.is_behind(series[slot], time)
@@ -167,12 +175,12 @@ def _admit_reading(
         return Outcome.TOO_MANY_SERIES.value
 
     taken = 0
-    last = np.int64(stream.first_series)
+    last = int(stream.first_series)
     for j in range(first, end):
         if work[j].series == NONE and not math.isnan(work[j].value):
             work[j].series = _start_series(naming, batch.channel[j], batch.slot[i], last, tables)
         if work[j].series != NONE:
-            last = np.int64(work[j].series)
+            last = int(work[j].series)
             clocks.advance(series[last], time, work[j])
             taken += work[j].action != Action.HOLD.value
     if present and not taken:

@@ -18,6 +18,7 @@ from streamer.forecasting.network import BAND_COVERAGES
 from streamer.forecasting.state import PROBES, WARM_AFTER, Action, Record
 
 _ALARM_RATE = 0.002
+_LARGEST_ALLOWANCE = 30.0  # for the time since the last value
 _ANOMALY_FADE = 0.9
 _PROBE_STEPS = (4, 16, 96)  # longer horizons are corrected by one forecast at a time at each of these steps
 _LARGEST_CORRECTION = 2.0
@@ -113,8 +114,8 @@ def _judge(series: Record, item: Record, coverage: float, out: Answers, j: int) 
     resumed = not math.isnan(item.bridge) and item.bridge != item.value
     miss = item.value - (item.bridge if resumed else series.expected)
     naive = item.value - (item.bridge if resumed else series.previous)
-    allowance = math.sqrt(max(item.gap, 1.0))
-    outside = abs(miss) / (allowance * (series.above if miss > 0 else series.below))
+    allowance = min(math.sqrt(max(item.gap, 1.0)), _LARGEST_ALLOWANCE)
+    outside = abs(miss) / (series.above if miss > 0 else series.below)
     anomaly = abs(miss) / (allowance * (series.alarm_above if miss > 0 else series.alarm_below))
     out.anomaly[j] = np.rint(min(anomaly, 1e9) * 1000) / 1000
     if item.action == Action.JUMP.value:

@@ -2,13 +2,14 @@
 
 import math
 
-from streamer.forecasting.calendar import DAY
+from streamer.forecasting.calendar import DAY, HOUR
 from streamer.forecasting.compiling import inner
 from streamer.forecasting.state import GAPS, Action, Record
 
 _LATE_RUN = 3  # this many late values in a row start a new clock
 _JUMP_GAPS = 10
 _SHORTEST_JUMP = 2000  # below it, a pause is a scheduler's or a network's
+_OUTAGE_GAPS = 4
 _FIRST_GUESS = 60_000.0
 
 
@@ -35,6 +36,10 @@ def advance(series: Record, time: int, work: Record) -> None:
     elif series.steps == 0:
         series.cadence = float(DAY) if work.time % DAY == 0 else _FIRST_GUESS
         _take(series, time, work)
+    elif _undoes_the_first_gap(series, time):
+        series.time, series.gaps_seen, work.bridge = series.time - int(series.gaps[0]), 0, work.value
+        _measure_gap(series, time)
+        _take(series, time, work)
     elif time < series.time:
         _judge_late(series, time, work)
     elif series.jumped and time >= series.jump_time:
@@ -50,6 +55,7 @@ def advance(series: Record, time: int, work: Record) -> None:
     else:
         work.gap = _measure_gap(series, time)
         _take(series, time, work)
+    work.outage = work.gap > _OUTAGE_GAPS and series.irregularity < 0.25
     work.cadence, work.steps = series.cadence, series.steps
     work.usual_gap = series.usual_gap if series.gaps_seen >= 3 else 0.0
 
@@ -78,7 +84,15 @@ def _judge_late(series: Record, time: int, work: Record) -> None:
 @inner
 def _is_jump(series: Record, time: int) -> bool:
     gap = (time - series.time) / (series.ties + 1)
-    return series.gaps_seen > 0 and gap > max(_SHORTEST_JUMP, _JUMP_GAPS * max(series.cadence, series.usual_gap))
+    gaps = _JUMP_GAPS if gap < 20 * HOUR else _OUTAGE_GAPS  # a wrong date is the commonest slip
+    return series.gaps_seen > 0 and gap > max(_SHORTEST_JUMP, gaps * max(series.cadence, series.usual_gap))
+
+
+@inner
+def _undoes_the_first_gap(series: Record, time: int) -> bool:
+    """The second value had no cadence to be judged by, and this one shows that it was dated far ahead."""
+    since_first = time - series.time + series.gaps[0]
+    return series.steps == 2 and series.gaps[0] > 20 * HOUR and 0 < since_first < series.gaps[0] / _OUTAGE_GAPS
 
 
 @inner
@@ -98,6 +112,7 @@ def _measure_gap(series: Record, time: int) -> float:
         series.usual_gap = series.cadence
     else:
         series.usual_gap += (min(gap, _JUMP_GAPS * series.usual_gap) - series.usual_gap) / 32
+    series.irregularity += ((not 0.7 * before < gap < 1.4 * before) - series.irregularity) / 16
     return gap / before
 
 
@@ -111,4 +126,7 @@ def _median_gap(series: Record) -> float:
             at_most += series.gaps[j] <= series.gaps[i]
         if 2 * at_most >= count:
             median = min(median, series.gaps[i])
+    for i in range(count if median == 28 * DAY else 0):
+        if 30 * DAY <= series.gaps[i] <= 31 * DAY:  # it was February, not four weeks
+            return series.gaps[i]
     return median

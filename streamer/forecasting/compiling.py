@@ -17,21 +17,23 @@ _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_m
 
 # numba notices a change only in a kernel's own file, not in what it calls: key the cache by all of them.
 _SOURCES = xxhash.xxh64_hexdigest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
-_CACHE = Path(numba.config.CACHE_DIR or os.path.expanduser("~/.cache/streamer/kernels"), _SOURCES)  # noqa: PTH111
+_CONFIG: Any = numba.config
+_USER_CACHE = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (Path raises with no home)
+_CACHE = Path(_CONFIG.CACHE_DIR or Path(_USER_CACHE, "streamer", "kernels"), _SOURCES)
 
 
 def kernel(function: Function) -> Function:
     """Compile a loop that Python calls, and cache it on disk."""
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_CACHE)
+    usual, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, str(_CACHE)
     try:
         return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
     finally:
-        numba.config.CACHE_DIR = usual
+        _CONFIG.CACHE_DIR = usual
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True})(function)
 
 
 @inner

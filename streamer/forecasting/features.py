@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.forecasting import levels
-from streamer.forecasting.admission import Tables, find
+from streamer.forecasting.admission import Tables
 from streamer.forecasting.candidates import CANDIDATES, look_ahead
 from streamer.forecasting.columns import Ints, Singles
 from streamer.forecasting.compiling import clip, inner, kernel
 from streamer.forecasting.inputs import INPUTS, describe
-from streamer.forecasting.state import NONE, WARM_AFTER, Action, Record
+from streamer.forecasting.state import WARM_AFTER, Action, Record
 
 LEADERS = 3
 LEADER_LAGS = 8
@@ -63,16 +63,19 @@ def compute(
         # Only now has every channel of the reading been learned.
         for j in range(starts[i], starts[i + 1] if leaders.shape[1] else 0):
             if work[j].action == Action.STEP.value:
-                _read_leaders(tables, tables.series[work[j].series], leaders[work[j].channel], out.leaders[work[j].row])
+                _read_leaders(tables.series, work[j].series, leaders[work[j].channel], out.leaders[work[j].row])
 
 
 @inner
-def _read_leaders(tables: Tables, follower: Record, keys: Record, out: Singles) -> None:
+def _read_leaders(table: Record, follower: int, keys: Record, out: Singles) -> None:
     for place in range(LEADERS):
-        slot = find(tables.streams[follower.stream], tables.series, keys[place], np.int64(follower.next))
-        if keys[place] == 0 or slot == NONE or tables.series[slot].count == 0:
+        # Round the ring, not by way of the stream, which a later reading of this batch may have found expired.
+        slot = int(table[follower].next)
+        while keys[place] and slot != follower and table[slot].key != keys[place]:
+            slot = int(table[slot].next)
+        if keys[place] == 0 or slot == follower or table[slot].count == 0:
             continue
-        leader, first = tables.series[slot], place * LEADER_INPUTS
+        leader, first = table[slot], place * LEADER_INPUTS
         for lag in range(LEADER_LAGS):
             out[first + lag] = clip(leader.lags[lag] / leader.unit, levels.LARGEST_CHANGE)
         out[first + LEADER_LAGS] = leader.linear_forecast / leader.unit

@@ -13,7 +13,6 @@ _SLOW_RATE = 1 / 200
 _LOSS_RATE = 1 / 150
 _UNIT_RATE = 1 / 64
 _SMALLEST_UNIT = 1e-30
-_LONG_GAP = 4.0
 LARGEST_CHANGE = 10.0  # in units, as the learners see it
 
 
@@ -25,7 +24,7 @@ def learn(series: Record, work: Record, scratch: Record) -> None:
         return
     if not math.isnan(work.bridge):
         _resume(series, work.bridge)
-    elif work.gap > _LONG_GAP:
+    elif work.outage:
         _resume(series, series.level + (value - series.level) * (1 - 1 / work.gap))
 
     if series.excursion and abs(value - series.level - series.excursion) < abs(value - series.level):
@@ -90,14 +89,18 @@ def _resume(series: Record, value: float) -> None:
 
 @inner
 def _is_outlier(series: Record, change: float) -> bool:
-    margin = series.high - series.low + 6 * series.unit
-    return series.moves >= 4 and not series.low - margin < change < series.high + margin
+    margin = series.high - series.low + (6 if series.moves >= 4 else 50) * series.unit
+    return not series.low - margin < change < series.high + margin
 
 
 @inner
 def _follow_shift(series: Record) -> None:
     """The outlier has lasted: move the level, and with it all that is measured from the level."""
     shift = series.excursion
+    if series.count == 1:  # it is the first value that was odd
+        _start(series, series.level + shift)
+        series.excursion = 0
+        return
     series.level += shift
     series.anchor += shift
     series.high, series.low = max(series.high - shift, series.high), min(series.low - shift, series.low)

@@ -5,8 +5,8 @@ normalised gradient filter over many lags: it finds cycles that follow no calend
 """
 
 import math
+from typing import Any
 
-import numpy as np
 from numpy import float32
 
 from streamer.forecasting.compiling import clip, inner
@@ -27,7 +27,7 @@ def reset(series: Record) -> None:
 
 
 @inner
-def dot(left: Record, right: Record, size: int) -> np.float32:
+def dot(left: Record, right: Record, size: int) -> Any:
     total = float32(0)
     for i in range(size):
         total += left[i] * right[i]

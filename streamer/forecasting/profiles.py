@@ -23,11 +23,14 @@ def lay_out(series: Record, work: Record) -> None:
     spacing = series.spacing
     slower, faster = min(work.cadence, work.usual_gap), max(work.cadence, work.usual_gap)
     if work.usual_gap == 0 or (slower < 1.8 * spacing and faster > spacing / 1.8):
+        series.spacing_held = work.time
+        return
+    # A burst of readings must not cost what weeks have taught.
+    learned = spacing and series.filled[SHORT] > series.slots[SHORT]
+    if learned and abs(work.time - series.spacing_held) < series.period[SHORT]:
         return
     cadence = series.spacing = work.cadence
-    short, long = (HOUR, DAY) if cadence < 26_000 else (DAY, WEEK) if cadence < 0.7 * DAY else (WEEK, YEAR)
-    if cadence > 4 * DAY:
-        short = YEAR
+    short, long = _cycles(cadence)
     slots = 1
     for count in _SLOT_COUNTS:
         if count * cadence < 1.06 * short:
@@ -43,6 +46,15 @@ def lay_out(series: Record, work: Record) -> None:
     series.quanta[:] = 1e-35
     series.filled[:] = 0
     series.visits[:] = 0
+
+
+@inner
+def _cycles(cadence: float) -> tuple[float, float]:
+    if cadence < 26_000:
+        return float(HOUR), float(DAY)
+    if cadence < 0.7 * DAY:
+        return float(DAY), float(WEEK)
+    return float(WEEK) if cadence <= 4 * DAY else YEAR, YEAR
 
 
 @inner

@@ -30,6 +30,7 @@ RECURRENT_INPUTS = 16
 PRIMING_ROWS = 8
 FINGERPRINTS = 16
 LABEL_BYTES = 64
+CLOCK_BLOCK = 32
 PROBES = 3
 RIVALS = 3
 TUNED = 8
@@ -68,6 +69,7 @@ SERIES = _layout(
     gaps_seen="i8",
     cadence="f8",
     usual_gap="f8",
+    irregularity="f8",  # the share of gaps that are far from the cadence
     jump_time="i8",  # a value after a jump in time, until the next one confirms it
     jump_value="f8",
     late_time="i8",
@@ -109,6 +111,7 @@ SERIES = _layout(
     slow_loss="f4",
     # Seasonal profiles. Pairs are (short cycle, long cycle).
     spacing="f8",  # the cadence that the slots were laid out for
+    spacing_held="i8",  # when that cadence last held
     origin="i8",
     anchor="f8",
     period=("f8", 2),
@@ -166,7 +169,7 @@ SERIES = _layout(
     label=("u1", LABEL_BYTES),  # the start of the channel's name, for people
 )
 
-PARTITION = _layout(clock="i8", block_earliest="i8", block_size="i8")
+PARTITION = _layout(clock="i8", gathered="i8", record_times=("i8", CLOCK_BLOCK))
 COUNTS = _layout(slots_used="i8", series="i8", changed="i8")
 
 
@@ -195,5 +198,6 @@ WORK = _layout(
     series="i4",
     row="i4",  # of the network's input
     action="i4",
-    non_negative="i4",
+    non_negative="i2",
+    outage="i2",  # the gap is long, for a series that keeps time
 )

@@ -1,9 +1,9 @@
 """Settings of the forecasts, the network and its training."""
 
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from streamer.settings.schedule import ScheduleSettings
 from streamer.settings.section import Duration, Section
@@ -22,14 +22,21 @@ class Bounds(Section):
         return self
 
 
+def _zone(name: Any) -> Any:
+    try:
+        return ZoneInfo(name) if isinstance(name, str) else name
+    except (KeyError, OSError, ValueError):
+        raise ValueError("name a time zone as the tz database does, such as Europe/Berlin") from None
+
+
 class ForecastSettings(Section):
     horizon: int = Field(1, ge=1, le=MAX_HORIZON)
     """How many steps ahead to forecast."""
     coverage: float = Field(0.9, gt=0, lt=1)
     """The share of readings that should fall inside the band."""
-    bounds: dict[str, Bounds] = {}
+    bounds: dict[str, Bounds] = Field(default_factory=dict)
     """The `min` and `max` that a channel's forecasts keep to, by channel name."""
-    timezone: ZoneInfo = ZoneInfo("UTC")
+    timezone: Annotated[ZoneInfo, BeforeValidator(_zone)] = ZoneInfo("UTC")
     """The zone that daily and weekly cycles follow, and that times without an offset are in."""
 
 

@@ -16,5 +16,5 @@ class LimitSettings(Section):
     """The most series in one partition."""
     idle: Duration = 30 * 86400.0
     """A stream expires after this long without a reading, or after 10 of its cadences if that is longer."""
-    idle_after_one: Duration = 2 * 86400.0
+    idle_after_one: Duration = 8 * 86400.0
     """A stream that has sent only once expires after this long."""

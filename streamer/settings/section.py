@@ -31,8 +31,7 @@ def _seconds(value: Any) -> Any:
 
 
 def _none_when_off(value: Any) -> Any:
-    # YAML reads a bare `off` as false.
-    return None if value is False or str(value).lower() == "off" else value
+    return None if str(value).lower() in ("off", "false") else value
 
 
 def _split_commas(value: Any) -> Any:

@@ -74,7 +74,7 @@ def fit(
         descent = Descent(network, _CHECKS * between_checks, rate, settings.weight_decay, settings.dropout)
         best, stale = Fit(start, untrained, [], rate), 0
         for check in range(1, _CHECKS + 1):
-            seen = []
+            seen: list[torch.Tensor] = []
             while len(seen) < between_checks and (not seen or time.monotonic() < deadline):
                 seen.append(torch.stack(descent.step(on_device, training, rows)))
             snapshot = copy.deepcopy(network).cpu()

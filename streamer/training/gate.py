@@ -9,6 +9,7 @@ from streamer.training.objective import Errors, mean_over_steps
 from streamer.training.statistics import diebold_mariano
 
 _MOST_PERIODS = 400
+_LARGEST_DIFFERENCE = 2.0  # in mean losses
 
 
 class Verdict(NamedTuple):
@@ -34,12 +35,15 @@ def judge(candidate: Errors, serving: Errors, time: Ints, horizon: int, signific
     # Series that move together are one piece of evidence, so each period of time counts once.
     moments, moment = np.unique(time, return_inverse=True)
     periods = min(len(moments), _MOST_PERIODS)
-    differences = np.bincount(moment * periods // len(moments), losses[0] - losses[1])
+    # A few spikes, which neither model can foresee, would otherwise drown the evidence.
+    limit = _LARGEST_DIFFERENCE * scores["serving_loss"]
+    bounded = np.clip(losses[0] - losses[1], -limit, limit)
+    differences = np.bincount(moment * periods // len(moments), bounded).astype(np.float64)
     overlap = -(-horizon * periods // len(moments))
     p_value = diebold_mariano(differences, overlap, max(overlap - 1, round(periods ** (1 / 3)))).p_value
     gain = 1 - scores["candidate_loss"] / max(scores["serving_loss"], 1e-12)
     finding = f"Its loss is {abs(gain):.1%} {'lower' if gain > 0 else 'higher'} than the serving model's"
-    if p_value >= significance:
+    if p_value >= significance or gain <= 0:
         return Verdict(
             False, finding + (f", which may be luck (p = {p_value:.2g})." if gain > 0 else "."), p_value, scores
         )

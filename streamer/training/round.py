@@ -10,6 +10,7 @@ import torch
 
 from streamer.errors import StreamerError
 from streamer.forecasting.admission import NEVER
+from streamer.forecasting.calendar import HOUR
 from streamer.forecasting.columns import Ints, Readings
 from streamer.forecasting.model import Model
 from streamer.settings import Settings
@@ -19,7 +20,7 @@ from streamer.training.leads import find_leaders, fit_leads
 from streamer.training.objective import Span, errors
 from streamer.training.tape import Tape, record
 
-_HELD_OUT = 0.1  # of the rows, for validation and again for the gate
+_VALIDATION_SHARE, _GATE_SHARE = 0.06, 0.13
 _FEWEST_MOMENTS = 20  # in each of those
 _FEWEST_ROWS = 200
 _MOST_CHANNELS = 256
@@ -62,9 +63,9 @@ def train_round(
     With `only_step` the candidate learns that step ahead and no other, as a backtest's direct strategy needs.
     """
     _check_device(settings.training.device)
-    readings = Readings.concatenate([readings])
-    span = (int(readings.time.min()), int(readings.time.max())) if len(readings) else (None, None)
-    report = Report("skipped", "", *span, len(readings.streams), len(readings.value))
+    readings = Readings.concatenate([_without_future(readings)])
+    first, last = (int(readings.time.min()), int(readings.time.max())) if len(readings) else (None, None)
+    report = Report("skipped", "", first, last, len(readings.streams), len(readings.value))
     served = record(readings, serving, settings, start, only_step) if len(readings) else None
     spans = _split(served.time.numpy(), serving.trained_until) if served else None
     if not served or not spans:
@@ -104,16 +105,21 @@ def train_round(
     return Round(candidate, report)
 
 
+def _without_future(readings: Readings) -> Readings:
+    """A device whose clock runs ahead of a fleet that keeps time would fill the gate, and make all else look old."""
+    punctual = readings.time - readings.record_time < HOUR
+    return readings[punctual] if 2 * np.count_nonzero(punctual) > len(readings) else readings
+
+
 def _split(times: Ints, trained_until: int | None) -> tuple[Span, Span, Span] | None:
     """Training, validation and gate. The last two lie after all that the serving model has seen."""
     new = np.sort(times if trained_until is None else times[times > trained_until])
     moments = np.unique(new)
     if len(times) < _FEWEST_ROWS or len(moments) < 2 * _FEWEST_MOMENTS:
         return None
-    size = min(int(_HELD_OUT * len(times)), len(new) // 2)
-    gate = int(min(new[-size], moments[-_FEWEST_MOMENTS]))
-    earlier = moments[max(0, np.searchsorted(moments, gate) - _FEWEST_MOMENTS)]
-    validation = int(min(new[max(0, np.searchsorted(new, gate) - size)], earlier))
+    gate = int(min(new[-min(int(_GATE_SHARE * len(times)), len(new) // 2)], moments[-_FEWEST_MOMENTS]))
+    earlier = moments[max(0, int(np.searchsorted(moments, gate)) - _FEWEST_MOMENTS)]
+    validation = int(min(new[max(0, int(np.searchsorted(new, gate)) - int(_VALIDATION_SHARE * len(times)))], earlier))
     if np.count_nonzero(times < validation) < len(times) / 4:
         return None
     return Span(-NEVER, validation), Span(validation, gate), Span(gate, NEVER)

@@ -46,9 +46,9 @@ class Sample:
         draw = np.argsort(tickets)
         sizes = np.bincount(readings.stream, counts).astype(np.int64)
         share = _fair_share(sizes[draw[: min(_FEWEST_STREAMS, self._settings.streams)]], budget)
-        fitting = np.count_nonzero(np.minimum(sizes[draw], share).cumsum() <= budget)
+        fitting = int(np.count_nonzero(np.minimum(sizes[draw], share).cumsum() <= budget))
         if (taken := min(fitting, self._settings.streams)) < len(draw):
-            self._last_ticket = tickets[draw[taken - 1]]
+            self._last_ticket = int(tickets[draw[taken - 1]])
         order = np.lexsort((readings.time, readings.stream))
         from_end = np.empty(len(readings), np.int64)
         from_end[order] = sizes.cumsum()[readings.stream[order]] - counts[order].cumsum() + counts[order]

@@ -122,14 +122,19 @@ class Signals:
 
     def events(self, every: float) -> Floats:
         """Zero, but for a positive size about once in `every` readings."""
-        return (self.rng.random(self.n) < 1 / every) * np.exp(self.rng.normal(0, self.between(0.1, 1.2), self.n))
+        return np.where(
+            self.rng.random(self.n) < 1 / every, np.exp(self.rng.normal(0, self.between(0.1, 1.2), self.n)), 0.0
+        )
 
     def switching(self) -> Floats:
         """0 or 1, in spells whose lengths are steady or erratic."""
         on = self.between(1.5, 100)
         means = np.tile([on * self.between(0.5, 30), on], self.n // 2 + 1)
         lengths = np.ceil(means * np.exp(self.rng.normal(0, self.between(0.03, 1.5), len(means))))
-        return np.searchsorted(np.cumsum(lengths) - self.rng.random() * lengths[0], np.arange(self.n)) % 2.0
+        return (
+            np.searchsorted(np.cumsum(lengths) - self.rng.random() * lengths[0], np.arange(self.n)).astype(np.float64)
+            % 2
+        )
 
 
 def lag(values: Floats, memory: float, start: float | None = None) -> Floats:

@@ -42,7 +42,7 @@ def synthetic_fleet(rng: np.random.Generator, values: int) -> Readings:
 def _times(rng: np.random.Generator, cadence: float, length: int) -> Ints:
     if cadence == MONTH:
         return (rng.integers(600) + np.arange(length)).astype("datetime64[M]").astype("datetime64[ms]").astype(np.int64)
-    return (rng.integers(10**8 // max(1, cadence // 10**4)) + np.arange(length)) * int(cadence)
+    return (rng.integers(10**8 // max(1, int(cadence) // 10**4)) + np.arange(length)) * int(cadence)
 
 
 def _process(s: Signals) -> Floats:
@@ -91,7 +91,8 @@ def _machine(s: Signals) -> Floats:
     for _ in range(s.rng.choice([1, 1, 2, 4, 6])):
         running = s.switching()
         if s.chance(0.4) and s.per_day >= 8:
-            running = 1.0 * (s.calendar() + s.between(0.2, 2) * s.wander(s.between(3, 100)) > s.rng.uniform(0, 1.5))
+            demand = s.calendar() + s.between(0.2, 2) * s.wander(s.between(3, 100))
+            running = (demand > s.rng.uniform(0, 1.5)).astype(np.float64)
         ripple = s.between(0.005, 0.3) * s.chance(0.7) * s.wander(s.between(0.1, 30), s.noise())
         values += s.between(0.1, 1) * running * (1 + ripple)
     if s.chance(0.4):  # a meter that averages over its interval
@@ -135,7 +136,7 @@ def _sparse(s: Signals) -> Floats:
             s.rng.poisson(np.exp(s.rng.uniform(-3, 3) + s.calendar().clip(-3, 3) * s.rng.random()) * (1 + spell)) * 1.0
         )
     if s.chance(0.3):
-        return _total(1.0 * (spell > 0), spell == 0)
+        return _total(np.sign(spell), spell == 0)
     return spell * np.exp(s.rng.uniform(0, 1) * s.rng.standard_normal(s.n))
 
 

@@ -1,8 +1,8 @@
 """What the engine computed for some history, series by series, beside what each series did next."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -15,7 +15,6 @@ from streamer.forecasting.network import KNOTS
 from streamer.forecasting.state import Action
 from streamer.settings import Settings
 
-_BREAK = 4.0  # cadences; no target lies across a longer gap
 _HEAVIEST = 20.0
 _LARGEST_TRUTH = 1000.0
 
@@ -24,6 +23,7 @@ _LARGEST_TRUTH = 1000.0
 class Tape:
     """A row for each value learned. A series' rows are together, in order. k is the number of steps ahead."""
 
+    steps: tuple[int, ...]
     inputs: Tensor
     candidates: Tensor
     leaders: Tensor
@@ -40,13 +40,12 @@ class Tape:
     """The row at which this row's series begins."""
     source: Tensor
     """The value of the readings that the row stands for."""
-    steps: tuple[int, ...]
 
     def __len__(self) -> int:
         return len(self.time)
 
     def to(self, device: str) -> Self:
-        return type(self)(*(part.to(device) if isinstance(part, Tensor) else part for part in vars(self).values()))
+        return replace(self, **{name: part.to(device) for name, part in vars(self).items() if name != "steps"})
 
 
 def steps_for(horizon: int) -> tuple[int, ...]:
@@ -78,14 +77,15 @@ def record(
     time = readings.time[readings.owners()[source]]
     begins = np.diff(work["series"], prepend=-1) != 0
     series = begins.cumsum() - 1
-    runs = (begins | (work["gap"] > _BREAK) | ~np.isnan(work["bridge"])).cumsum()
+    # No target lies across a break.
+    runs = (begins | (work["outage"] != 0) | ~np.isnan(work["bridge"])).cumsum()
     targets = zip(*(_targets(work, series, runs, time, step) for step in steps), strict=True)
-    return Tape(
-        *(torch.from_numpy(_in_order(list(column), order)) for column in zip(*parts, strict=True)),
-        *(torch.from_numpy(np.stack(column, 1)) for column in targets),
-        *map(torch.from_numpy, (time, np.flatnonzero(begins)[series], source)),
-        steps,
-    )
+    columns: list[Any] = [
+        *(_in_order(list(column), order) for column in zip(*parts, strict=True)),
+        *(np.stack(column, 1) for column in targets),
+        *(time, np.flatnonzero(begins)[series], source),
+    ]
+    return Tape(steps, *map(torch.from_numpy, columns))
 
 
 def _in_order(parts: list[np.ndarray], order: Ints) -> np.ndarray:

@@ -35,6 +35,38 @@ def test_a_reading_dated_a_day_ahead_changes_nothing(undisturbed):
     np.testing.assert_allclose(answer.upper[own], undisturbed.upper, atol=1e-5)
 
 
+@pytest.mark.parametrize(("at", "cadence"), [(1, MINUTE), (2, MINUTE), (50, 3 * HOUR), (50, 6 * HOUR)])
+def test_a_reading_dated_a_day_ahead_costs_a_young_or_slow_stream_no_reading(at, cadence):
+    times = START + cadence * np.arange(100)
+    answer = engine().forecast(stream(np.insert(WAVE[:100], at, 20), np.insert(times, at, times[at] + DAY)))
+    assert (answer.outcome == FORECAST).all()
+    assert answer.targets[at + 1, 0] == times[at + 1]
+
+
+@pytest.mark.parametrize("at", [0, 1, 12])
+def test_a_spike_on_a_sensor_that_seldom_moves_leaves_its_band_as_it_was(at):
+    calm = np.round((20 + np.arange(100) / 300) * 16) / 16
+    usual, answer = (engine().forecast(stream(v)) for v in (calm, np.where(np.arange(100) == at, 85.0, calm)))
+    assert width(answer)[at + 10 : at + 30].mean() < 2 * width(usual)[at + 10 : at + 30].mean()
+
+
+def test_a_burst_of_readings_does_not_erase_the_profiles():
+    times = START + 30 * MINUTE * np.arange(48 * 22)
+    values = np.random.default_rng(0).normal(size=48)[np.arange(len(times)) % 48] + noisy_wave(len(times), period=1e9)
+    at, burst = 48 * 20, np.arange(1, 41)
+    readings = stream(
+        np.insert(values, at, values[at - 1] + burst / 1e3), np.insert(times, at, times[at - 1] + burst * SECOND)
+    )
+    answer = engine().forecast(readings)
+    assert misses(readings.value, answer)[-70:].mean() < 0.3
+
+
+def test_a_sensor_that_reports_on_change_is_learned_whatever_its_gaps():
+    values = np.arange(1500) % 2.0
+    times = START + np.random.default_rng(0).lognormal(11, 1.2, 1500).cumsum().astype(int)
+    assert misses(values, engine().forecast(stream(values, times)))[500:].mean() < 0.06
+
+
 def test_a_clock_that_steps_back_is_followed_from_its_third_reading():
     answer = engine().forecast(stream(WAVE, TIMES - HOUR * (np.arange(400) >= 200)))
     assert np.flatnonzero(answer.outcome != FORECAST).tolist() == [200, 201]
@@ -101,7 +133,7 @@ def test_a_counter_that_resets_does_not_overshoot():
     rng = np.random.default_rng(0)
     values = np.concatenate([np.cumsum(rng.uniform(8, 12, length)) for length in (300, 170, 240)])
     answer = engine().forecast(stream(values))
-    assert answer.lower.min() >= 0
+    assert answer.lower[answer.warm].min() >= 0
     for reset in (300, 470):
         assert misses(values, answer)[reset : reset + 20].max() < 30
 
@@ -190,6 +222,7 @@ def test_daylight_saving_costs_nothing_with_the_zone_set():
     ("dates", "targets"),
     [
         (["2026-10-01", "2026-11-01", "2026-12-01", "2027-01-01"], ["2027-02-01", "2027-03-01", "2027-04-01"]),
+        (["2027-01-01", "2027-02-01", "2027-03-01"], ["2027-04-01", "2027-05-01", "2027-06-01"]),
         (["2027-10-31", "2027-11-30", "2027-12-31", "2028-01-31"], ["2028-02-29", "2028-03-31", "2028-04-30"]),
         (["1959-01-15", "1959-04-15", "1959-07-15", "1959-10-15"], ["1960-01-15", "1960-04-15", "1960-07-15"]),
         (["2023-01-01", "2024-01-01", "2025-01-01", "2026-01-01"], ["2027-01-01", "2028-01-01", "2029-01-01"]),

@@ -14,7 +14,7 @@ from streamer.forecasting.model import Model
 from streamer.forecasting.network import Network
 from streamer.forecasting.rows import describe
 from streamer.settings.learning import NetworkSettings
-from testbed.series import engine, in_time_order, noisy_wave, stream, unruly_fleet
+from testbed.series import MINUTE, START, engine, in_time_order, noisy_wave, on_topic, stream, unruly_fleet
 
 SHAPES = [None, NetworkSettings(cell="gru", layers=2, units=12), NetworkSettings(cell="rnn", units=40)]
 seeds = pytest.mark.parametrize("seed", range(6))
@@ -62,6 +62,17 @@ def test_any_split_into_batches_gives_the_same_forecasts(seed):
     answers = [pieces.forecast(readings[first:end]) for first, end in itertools.pairwise(edges)]
     assert_same(columns(*answers), columns(whole.forecast(readings)))
     assert {Outcome.FORECAST, Outcome.LATE, Outcome.DUPLICATE} <= {o for answer in answers for o in answer.outcome}
+
+
+def test_a_stream_that_expires_within_a_batch_keeps_its_leaders_until_then():
+    table = np.random.default_rng(0).normal(size=(60, 3)).cumsum(0)
+    times = START + MINUTE * (np.arange(60) + 600 * (np.arange(60) >= 40))
+    readings = on_topic(in_time_order(stream(table, times), stream(noisy_wave(660), name="other")))
+    whole, pieces = (engine(model_for(1), limits__idle="2h") for _ in range(2))
+    assert_same(
+        columns(pieces.forecast(readings[:200]), pieces.forecast(readings[200:])), columns(whole.forecast(readings))
+    )
+    assert 20 in whole.depths()
 
 
 @seeds

@@ -4,6 +4,7 @@ import dataclasses
 import tracemalloc
 
 import numpy as np
+import pytest
 
 from streamer.forecasting.columns import Outcome, Readings
 from testbed.series import DAY, HOUR, MINUTE, START, engine, in_time_order, noisy_wave, on_topic, stream
@@ -21,7 +22,7 @@ def expire_all(served):
 def test_keys_that_send_once_expire_and_their_memory_comes_back():
     count = 50_000
     once = Readings.from_table([f"k{i}" for i in range(count)], range(count), [START] * count, ["a"], np.ones(count))
-    served, untouched = engine(), engine()
+    served, untouched = engine(limits__idle_after_one="2d"), engine()
     untouched.forecast(heartbeat(4, count))
     tracemalloc.start()
     served.forecast(on_topic(once))
@@ -58,6 +59,24 @@ def test_wild_record_times_expire_nothing():
     wild = others.record_time + 3650 * DAY * (np.arange(len(others)) % 50 < 10)
     served.forecast(dataclasses.replace(others, record_time=wild))
     assert served.expire() == 0
+
+
+@pytest.mark.parametrize("one_message", [True, False])
+def test_a_burst_from_a_wild_clock_expires_nothing(one_message):
+    served = engine()
+    served.forecast(on_topic(stream(noisy_wave(100))))
+    burst = on_topic(stream(noisy_wave(4000 if one_message else 256), name="wild"), 100)
+    if one_message:
+        burst = dataclasses.replace(burst, offset=np.full(4000, 100), index=np.arange(4000))
+    served.forecast(dataclasses.replace(burst, record_time=burst.time + 3650 * DAY))
+    assert served.expire() == 0
+
+
+def test_a_dead_clock_does_not_hold_up_expiry():
+    served, others = engine(), heartbeat(10, 1)
+    served.forecast(on_topic(stream([1.0])))
+    served.forecast(dataclasses.replace(others, record_time=others.time * (np.arange(len(others)) % 10 > 0)))
+    assert served.expire() == 1
 
 
 def test_a_monthly_stream_outlives_the_idle_limit_from_its_first_reading():

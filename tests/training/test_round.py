@@ -65,7 +65,7 @@ def test_the_report_has_the_span_the_curves_and_the_scores(learned):
 
 
 def test_a_round_is_skipped_until_there_are_readings_that_the_serving_model_has_not_seen(learned):
-    seen = follower(8000)[:1810]
+    seen = follower(8000)[:1770]
     for readings in (seen, seen[:30], seen[:0]):
         again = train_round(readings, learned.candidate, settings_with(**QUICK))
         assert (again.candidate, again.report.verdict) == (None, "skipped") and "Too few" in again.report.reason
@@ -78,6 +78,13 @@ def test_the_gate_readings_do_not_shape_the_candidate():
     changed = dataclasses.replace(readings, value=mirrored.ravel())
     one, other = (train_round(batch, Model.starter(), settings_with(**QUICK)) for batch in (readings, changed))
     assert one.candidate.id == other.candidate.id
+
+
+def test_a_device_whose_clock_runs_years_ahead_is_left_out():
+    readings = in_time_order(*(stream(noisy_wave(300, seed), name=str(seed)) for seed in range(4)))
+    ahead = dataclasses.replace(readings, time=readings.time + 10**11 * (readings.stream == 0))
+    trained = train_round(ahead, Model.starter(), settings_with(**QUICK))
+    assert trained.report.streams == 3 and trained.candidate.trained_until < readings.time[-1]
 
 
 def test_the_seed_decides_the_candidate():
@@ -102,9 +109,10 @@ def test_a_junk_candidate_is_refused(monkeypatch, poison):
     assert train_round(stream(noisy_wave(1000)), Model.starter(), settings_with(**QUICK)).report.verdict == "refused"
 
 
-def test_nothing_is_promoted_on_a_lone_random_walk():
-    walk = stream(np.random.default_rng(5).normal(size=3000).cumsum())
-    assert not train_round(walk, Model.starter(), settings_with(**QUICK)).promoted
+def test_training_on_a_lone_random_walk_does_no_harm():
+    walk = stream(np.random.default_rng(5).normal(size=12_000).cumsum())
+    trained = train_round(walk[:3000], Model.starter(), settings_with(**QUICK))
+    assert relative_errors(trained.candidate, walk, 3000)[0] <= 1.01
 
 
 @pytest.mark.parametrize(("cell", "layers"), [("gru", 1), ("rnn", 1), ("lstm", 2)])

@@ -46,21 +46,23 @@ async def sample_topics(settings: Settings, progress: Progress = _unwatched) -> 
                 done += len(span)
     except KAFKA_ERRORS as error:
         raise StreamerError(f"Could not read the input's history ({error}). Try `streamer check`.") from None
-    return _in_time_order(sample)
+    return _as_arrived(sample)
 
 
 def sample_readings(parts: Iterable[Readings], settings: Settings) -> Readings:
     sample = Sample(settings.training)
     for readings in parts:
         sample.add(readings)
-    return _in_time_order(sample)
+    return _as_arrived(sample)
 
 
-def _in_time_order(sample: Sample) -> Readings:
-    """Offsets are dropped: a keyless stream's come from several partitions, and cannot be compared."""
+def _as_arrived(sample: Sample) -> Readings:
+    """By record time, and with no offsets: a keyless stream's come from several partitions and cannot be compared."""
     readings = sample.readings()
     nowhere = np.full(len(readings), NOWHERE)
-    return dataclasses.replace(readings[np.argsort(readings.time, kind="stable")], offset=nowhere, index=nowhere)
+    return dataclasses.replace(
+        readings[np.lexsort((readings.time, readings.record_time))], offset=nowhere, index=nowhere
+    )
 
 
 async def train_and_record(

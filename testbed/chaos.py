@@ -138,6 +138,7 @@ class Chaos:
 
     def restart_broker(self) -> None:
         self._proxy.restart()
+        wait_for(lambda: self._fleet.undelivered < self._fleet.rate, "the load to flow again", 330)
 
     def add_partition(self) -> None:
         if (count := self._topics.partitions()["readings"]) == MOST_PARTITIONS:

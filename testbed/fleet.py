@@ -36,7 +36,9 @@ class Fleet:
         self.rate = 0.0
         self._random = np.random.default_rng(seed)
         self._periods = self._random.uniform(8, 30, (streams, 3))
-        self._producer = topics.producer({"linger.ms": 5, "message.timeout.ms": 0, "reconnect.backoff.max.ms": 500})
+        # librdkafka can miss a restarted broker's return until it next refreshes its metadata.
+        watchful = {"reconnect.backoff.max.ms": 500, "topic.metadata.refresh.interval.ms": 1000}
+        self._producer = topics.producer({"linger.ms": 5, "message.timeout.ms": 0, **watchful})
         self._failures: list[object] = []
 
     def messages(self, count: int) -> Iterator[tuple[str, bytes]]:
@@ -81,6 +83,10 @@ class Fleet:
             done.set()
             thread.join(180)
         self.send(0)
+
+    @property
+    def undelivered(self) -> int:
+        return len(self._producer)
 
     def notice_partitions(self) -> None:
         """Spread the streams over the partitions that the topic has now."""

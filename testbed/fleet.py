@@ -36,7 +36,7 @@ class Fleet:
         self.rate = 0.0
         self._random = np.random.default_rng(seed)
         self._periods = self._random.uniform(8, 30, (streams, 3))
-        # librdkafka can miss a restarted broker's return until it next refreshes its metadata.
+        # So that the load is back soon after a broker is.
         watchful = {"reconnect.backoff.max.ms": 500, "topic.metadata.refresh.interval.ms": 1000}
         self._producer = topics.producer({"linger.ms": 5, "message.timeout.ms": 0, **watchful})
         self._failures: list[object] = []

@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +10,7 @@ from typing import Any, Self
 from testbed.kafka import Kafka
 from testbed.process import HOST
 
+_SECONDS_FOR_MARKERS = 1.5
 REQUESTS = {"Produce": 0, "AddPartitionsToTxn": 24, "EndTxn": 26, "TxnOffsetCommit": 28}
 """The requests of a commit, with their API keys."""
 
@@ -39,8 +41,12 @@ class ProxiedKafka:
         self._set_trap(request, stall=True)
 
     def restart(self) -> None:
-        """In good order. A lone broker that is killed may skip its open transactions' markers as it comes back."""
+        """With transactions open, but none ending: Kafka skips the markers of partitions that have no leader."""
+        self._flowing.clear()
+        time.sleep(_SECONDS_FOR_MARKERS)
         self.kafka.brokers[0].stop()
+        _close(*self._sockets.copy())
+        self.mend()
         self.kafka.start()
 
     def mend(self) -> None:
@@ -95,7 +101,7 @@ class ProxiedKafka:
                         _close(*(self._sockets.copy() - {broker}))
                     self.sprung.set()
                 if self.delay and key == REQUESTS["Produce"]:
-                    threading.Event().wait(self.delay)
+                    time.sleep(self.delay)
                 self._flowing.wait()
                 broker.sendall(size + request)
                 if sprung and not trap[1]:

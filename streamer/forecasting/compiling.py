@@ -11,13 +11,15 @@ import xxhash
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_njit: Any = numba.njit
+_CONFIG: Any = numba.config
+
 # NaN means "missing" throughout, so the fast-math flags that assume it away stay off. Kernels allocate nothing,
 # which lets them do without reference counts.
 _OPTIONS: dict[str, Any] = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy", "_nrt": False}
 
 # numba notices a change only in a kernel's own file, not in what it calls: key the cache by all of them.
 _SOURCES = xxhash.xxh64_hexdigest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
-_CONFIG: Any = numba.config
 _USER_CACHE = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (Path raises with no home)
 _CACHE = Path(_CONFIG.CACHE_DIR or Path(_USER_CACHE, "streamer", "kernels"), _SOURCES)
 
@@ -26,14 +28,14 @@ def kernel(function: Function) -> Function:
     """Compile a loop that Python calls, and cache it on disk."""
     usual, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, str(_CACHE)
     try:
-        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+        return _njit(cache=True, nogil=True, **_OPTIONS)(function)
     finally:
         _CONFIG.CACHE_DIR = usual
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return numba.njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True})(function)
+    return _njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
 @inner

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import click
 
-from streamer.forecasting.warmup import warm_up
 from testbed.bench import offline, promptness, size, throughput
 from testbed.bench.rig import Rig
 from testbed.kafka import FULL_SPEED_JVM, Kafka
@@ -32,7 +31,6 @@ _LISTING = "\n".join(f"{name:12}{benchmark.__doc__}" for name, benchmark in BENC
 @click.option("--repeats", default=3, help="Runs of each contender in a throughput benchmark.")
 def main(names: tuple[str, ...], seconds: float, repeats: int) -> None:
     sys.stdout.reconfigure(line_buffering=True)
-    warm_up()
     with (
         tempfile.TemporaryDirectory() as folder,
         Kafka(Path(folder, "kafka"), jvm=FULL_SPEED_JVM) as kafka,

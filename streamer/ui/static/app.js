@@ -38,7 +38,7 @@ async function listStreams() {
     Series: count(fleet.series),
     "Median skill": percent(fleet.skill),
     Coverage: percent(fleet.coverage),
-    "Anomalous now": count(fleet.anomalous),
+    "Anomalous of late": count(fleet.anomalous),
   });
   byId("shown").textContent = `${count(fleet.top.length)} of ${count(fleet.matches)}${fleet.complete ? "" : ", still reading"}`;
   if (stream === null && fleet.top.length) location.replace(addressOf(fleet.top[0].name));

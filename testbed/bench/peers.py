@@ -36,7 +36,13 @@ def quix(job: Job, step: Callable[[list[float], bytes], tuple[list[float], bytes
         state.set_bytes("lstm", memory)
         return answer(reading, job.channels, values)
 
-    app = Application(job.kafka, consumer_group=job.sink, auto_offset_reset="earliest", state_dir=job.folder)
+    app = Application(
+        job.kafka,
+        consumer_group=job.sink,
+        auto_offset_reset="earliest",
+        state_dir=job.folder,
+        producer_extra_config={"linger.ms": 100},
+    )
     app.dataframe(app.topic(job.source)).apply(forecast, stateful=True).to_topic(app.topic(job.sink))
     app.run()
 

@@ -85,6 +85,7 @@ def _waits(rig: Rig, source: str, sink: str, halfway: Callable[[], None]) -> lis
                 sent_at.append(now)
             if not swap and now > began + _SETTLING_SECONDS + rig.seconds:
                 swap = pool.submit(halfway)
+            producer.poll(0)
             arrived = consumer.consume(5000, 0.001)
             now = time.monotonic()
             heard += [(now, message.value()) for message in arrived]

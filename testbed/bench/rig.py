@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import psutil
 import redis
-from confluent_kafka import IsolationLevel, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
 from streamer.forecasting.columns import Readings
@@ -21,7 +21,7 @@ from testbed.daemon import Daemon
 from testbed.fleet import CADENCE, EPOCH
 from testbed.kafka import Kafka
 from testbed.payloads import render
-from testbed.process import Process
+from testbed.process import Process, wait_for
 from testbed.redis import Redis
 from testbed.topics import Topics
 
@@ -78,11 +78,18 @@ class Rig:
     def topic(self, partitions: int) -> Iterator[str]:
         """A new topic, whose name also serves as a group's. It is deleted afterwards, and Redis is emptied."""
         name = self.topics.create(f"bench{next(self._numbers)}", partitions, {"file.delete.delay.ms": "0"})
+        wait_for(lambda: self._has_leaders(name, partitions), f"the leaders of {name}")
         try:
             yield name
         finally:
             self.topics.delete(*(topic for topic in self.topics.partitions() if f"{name}-" in f"{topic}-"))
             self.redis.flushall()
+
+    def _has_leaders(self, topic: str, partitions: int) -> bool:
+        try:
+            return self.written(topic, partitions) == 0
+        except KafkaException:
+            return False
 
     def fill(self, topic: str, shape: Shape, count: int, first: int = 0) -> None:
         producer = self.topics.producer({"linger.ms": 100, "queue.buffering.max.messages": 0})

@@ -1,6 +1,7 @@
 """Fine-tunes a network on a fleet's own history."""
 
 import copy
+import math
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -20,8 +21,9 @@ Progress = Callable[[int, int], None]
 _SEARCHED_RATES = (0.002, 0.0007, 0.006)
 _CHECKS = 8
 _PATIENCE = 3
-_SHRINKAGES = (0.5, 0.75)
-_ROWS_A_STEP = 40  # a short history would otherwise be seen hundreds of times
+_SHARE_KEPT = 0.65  # going all the way fits the history better, and what follows it worse
+_NOISE = 0.015  # of a validation loss
+_STEPS_A_ROOT_ROW = 2.2  # a short history would otherwise be seen hundreds of times
 
 
 class Point(msgspec.Struct, frozen=True):
@@ -58,11 +60,11 @@ def starting_network(serving: Model, shape: NetworkSettings, channels: list[str]
 def fit(
     start: Network, tape: Tape, training: Span, validation: Span, settings: TrainingSettings, progress: Progress
 ) -> Fit:
-    """The network that does best on `validation`, over learning rates, stopping points and shrinkage toward `start`."""
+    """Descend from `start`, stopping early if `validation` worsens, and keep only part of the way travelled."""
     on_device = tape.to(settings.device)
     rates = _SEARCHED_RATES if settings.learning_rate == "search" else (settings.learning_rate,)
     rows = training.rows(on_device)
-    between_checks = max(1, min(settings.steps, max(80, len(rows) // _ROWS_A_STEP)) // _CHECKS)
+    between_checks = max(1, min(settings.steps, max(80, int(_STEPS_A_ROOT_ROW * len(rows) ** 0.5))) // _CHECKS)
 
     def validate(network: Network) -> tuple[float, float]:
         found = errors(network, tape, validation)
@@ -72,31 +74,32 @@ def fit(
         deadline = time.monotonic() + settings.budget / len(rates)
         network = copy.deepcopy(start).to(settings.device)
         descent = Descent(network, _CHECKS * between_checks, rate, settings.weight_decay, settings.dropout)
-        best, stale = Fit(start, untrained, [], rate), 0
+        best, stale = Fit(start, math.inf, [], rate), 0
         for check in range(1, _CHECKS + 1):
             seen: list[torch.Tensor] = []
             while len(seen) < between_checks and (not seen or time.monotonic() < deadline):
                 seen.append(torch.stack(descent.step(on_device, training, rows)))
-            snapshot = copy.deepcopy(network).cpu()
-            (trained_loss, trained_mae), (loss, mae) = torch.stack(seen).mean(0).tolist(), validate(snapshot)
+            shrunk = _between(start, network, _SHARE_KEPT)
+            (trained_loss, trained_mae), (loss, mae) = torch.stack(seen).mean(0).tolist(), validate(shrunk)
             best.curves.append(Point((check - 1) * between_checks + len(seen), trained_loss, loss, trained_mae, mae))
-            if loss < best.loss:
-                best = best._replace(network=snapshot, loss=loss)
-            stale = 0 if loss <= min(point.validation_loss for point in best.curves) else stale + 1
+            # A later network has settled more, so it is passed over only when it is clearly worse.
+            if loss <= (1 + _NOISE) * min(point.validation_loss for point in best.curves):
+                best, stale = best._replace(network=shrunk, loss=loss), 0
+            else:
+                stale += 1
             progress(attempt * _CHECKS + check, len(rates) * _CHECKS)
             if stale == _PATIENCE or time.monotonic() >= deadline:
                 break
-        return best
+        whole = _between(start, network, 1)
+        loss = validate(whole)[0]
+        return best._replace(network=whole, loss=loss) if loss < (1 - _NOISE) * best.loss else best
 
-    untrained = validate(start)[0]
     best = min((descend(*attempt) for attempt in enumerate(rates)), key=lambda found: found.loss)
-    shrunk = [_between(start, best.network, share) for share in _SHRINKAGES]
-    fits = [best, *(best._replace(network=network, loss=validate(network)[0]) for network in shrunk)]
     progress(len(rates) * _CHECKS, len(rates) * _CHECKS)
-    return min(fits, key=lambda found: found.loss)
+    return best
 
 
 def _between(start: Network, end: Network, share: float) -> Network:
     blend, ends = copy.deepcopy(start), end.state_dict()
-    blend.load_state_dict({name: tensor.lerp(ends[name], share) for name, tensor in start.state_dict().items()})
+    blend.load_state_dict({name: tensor.lerp(ends[name].cpu(), share) for name, tensor in start.state_dict().items()})
     return blend

@@ -13,7 +13,7 @@ from testbed.bench.rig import Rig, Shape, await_forecasts
 from testbed.fleet import Fleet, another_model, promote
 
 _RATE = 5000
-_SETTLING_SECONDS = 10
+_SETTLING_SECONDS = 20
 
 
 def latency(rig: Rig) -> None:

@@ -7,7 +7,6 @@ import structlog
 
 from streamer.forecasting.columns import Readings
 from streamer.forecasting.engine import Engine
-from streamer.formats.files import read_file
 from streamer.settings import Settings
 
 log = structlog.get_logger()
@@ -15,6 +14,9 @@ log = structlog.get_logger()
 
 class HistoryFiles:
     def __init__(self, settings: Settings) -> None:
+        # Here, since most daemons have no files, and would start later for loading polars.
+        from streamer.formats.files import read_file
+
         parts = []
         for name in settings.state.history_files:
             table = read_file(Path(name), settings)

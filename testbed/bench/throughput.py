@@ -26,7 +26,7 @@ def peers(rig: Rig) -> None:
     rates = _race(rig, Shape(), ["streamer", "quix_torch", "quix_numpy", "aiokafka_redis", "pass_through"])
     for name, own in rates.items():
         ratio = statistics.median(rates["streamer"]) / statistics.median(own)
-        print(f"{name:16}{_spread(own):36}streamer is {ratio:.2f} times this")
+        print(f"{name:16}{_spread(own):42}streamer is {ratio:.2f} times this")
 
 
 def shapes(rig: Rig) -> None:
@@ -34,7 +34,7 @@ def shapes(rig: Rig) -> None:
     for label, shape in SHAPES.items():
         ours, theirs = _race(rig, shape, ["streamer", "quix_torch"]).values()
         ratio = statistics.median(ours) / statistics.median(theirs)
-        print(f"{label:16}{_spread(ours):36}quix_torch {_spread(theirs):32}{ratio:.1f} times")
+        print(f"{label:16}{_spread(ours):42}quix_torch {_spread(theirs):40}{ratio:.1f} times")
 
 
 def formats(rig: Rig) -> None:
@@ -44,7 +44,7 @@ def formats(rig: Rig) -> None:
         for kind in FORMATS:
             (own,) = _race(rig, Shape(format=kind), ["streamer"], {"input.schema_registry.url": url}).values()
             flat = flat or statistics.median(own)
-            print(f"{kind:16}{_spread(own):36}{statistics.median(own) / flat:.2f} of flat JSON")
+            print(f"{kind:16}{_spread(own):42}{statistics.median(own) / flat:.2f} of flat JSON")
 
 
 def _race(rig: Rig, shape: Shape, names: Sequence[str], settings: Mapping[str, Any] = {}) -> dict[str, list[float]]:

@@ -1,5 +1,6 @@
 """`streamer run`."""
 
+import gc
 from typing import TYPE_CHECKING
 
 import click
@@ -31,8 +32,12 @@ def command(settings: "Settings") -> None:
 
     async def serve(stop: "asyncio.Event") -> None:
         # Imported once signals are handled, so that one that comes during these seconds is a clean stop too.
+        # Imports leave no garbage, and looking for it among torch's objects costs a tenth of the start.
+        gc.disable()
         from streamer.service.daemon import run
 
+        gc.freeze()
+        gc.enable()
         await run(settings, stop)
 
     configure_logging(settings.monitoring)

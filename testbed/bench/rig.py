@@ -77,7 +77,9 @@ class Rig:
     @contextmanager
     def topic(self, partitions: int) -> Iterator[str]:
         """A new topic, whose name also serves as a group's. It is deleted afterwards, and Redis is emptied."""
-        name = self.topics.create(f"bench{next(self._numbers)}", partitions, {"file.delete.delay.ms": "0"})
+        # A bare number's time is its record's, and by default brokers refuse one that is an hour ahead.
+        config = {"file.delete.delay.ms": "0", "message.timestamp.after.max.ms": str(2**62)}
+        name = self.topics.create(f"bench{next(self._numbers)}", partitions, config)
         wait_for(lambda: self._has_leaders(name, partitions), f"the leaders of {name}")
         try:
             yield name
@@ -91,11 +93,11 @@ class Rig:
         except KafkaException:
             return False
 
-    def fill(self, topic: str, shape: Shape, count: int, first: int = 0) -> None:
+    def fill(self, topic: str, shape: Shape, count: int) -> None:
         producer = self.topics.producer({"linger.ms": 100, "queue.buffering.max.messages": 0})
-        for key, value, at in shape.messages(first, count):
+        for key, value, at in shape.messages(0, count):
             producer.produce(topic, value, key, timestamp=at if shape.format == "number" else 0)
-        if producer.flush(300):
+        if producer.flush(300) or self.written(topic, shape.partitions) != count:
             raise ConnectionError(f"Not every reading reached {topic}")
 
     def streamer(self, source: str, sink: str, settings: Mapping[str, Any] = {}) -> Daemon:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from testbed.bench.rig import Rig, Shape
-from testbed.payloads import FORMATS, schema_registry, schemas_for
+from testbed.payloads import FORMATS, ONE_CHANNEL, schema_registry, schemas_for
 
 _FASTEST = 90_000  # readings a second that a topic is sized for; a faster run is just shorter
 SHAPES = {
@@ -49,7 +49,8 @@ def formats(rig: Rig) -> None:
 
 def _race(rig: Rig, shape: Shape, names: Sequence[str], settings: Mapping[str, Any] = {}) -> dict[str, list[float]]:
     """The contenders take turns on one topic, so that a machine that slows down slows them all."""
-    total = int(_FASTEST * (rig.seconds + 2) * 4 / (1 + shape.channels) / (1 if shape.format == "flat" else 1.5))
+    channels = 1 if shape.format in ONE_CHANNEL else shape.channels
+    total = int(_FASTEST * (rig.seconds + 2) * 4 / (1 + channels))
     rates: dict[str, list[float]] = {name: [] for name in names}
     with rig.topic(shape.partitions) as source:
         rig.fill(source, shape, total)

@@ -138,7 +138,10 @@ def test_limits_refuse_with_a_reason_and_idle_streams_leave_memory_and_redis(mak
     worker.wait_until(lambda: redis_client.hexists(key, "row:narrow"), "a checkpoint")
 
     later = [{"stream": "late", "timestamp": EPOCH + minute * CADENCE, "a": 1} for minute in range(600)]
-    plant.topics.produce(plant.topic, later, timestamp=YESTERDAY + 600 * CADENCE)
+    plant.topics.produce(plant.topic, later[:-1], timestamp=YESTERDAY + 600 * CADENCE)
+    # The partition is full until a checkpoint frees the idle streams, so only the last reading is sure of a place.
+    worker.wait_until(lambda: worker.metric("streamer_streams_expired_total") == 2, "the idle streams to be freed")
+    plant.topics.produce(plant.topic, later[-1:], timestamp=YESTERDAY + 600 * CADENCE)
     worker.wait_until(lambda: set(redis_client.hkeys(key)) == {b"fence", b"header", b"row:late"}, "the expiry")
     assert (worker.metric("streamer_streams"), worker.metric("streamer_streams_expired_total")) == (1, 2)
 

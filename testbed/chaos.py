@@ -12,6 +12,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
+import psutil
 import redis
 from confluent_kafka import KafkaException
 
@@ -81,7 +82,8 @@ class Chaos:
                         break
                     pace = max(elapsed / done, 3) * max(len(faults) - done, 1)
                     self._fleet.rate = max((readings - sent) / pace, 500)
-            self._fleet.send(max(readings - self._fleet.sent, 0))
+            # Every stream reports again, or harm done by the last fault would not show.
+            self._fleet.send(max(readings - self._fleet.sent, self._streams))
             self._await_progress()
             for worker in self._workers:
                 if status := worker.stop():
@@ -106,9 +108,10 @@ class Chaos:
 
     def freeze_worker(self) -> None:
         """Past its session, in the middle of a commit, and where there is another until that one has taken over."""
-        worker = self.random.choice(self._workers)
+        self._await_progress()
         self._proxy.stall_at("TxnOffsetCommit")
-        self._proxy.sprung.wait(SESSION_SECONDS)
+        self._proxy.sprung.wait(60)
+        worker = max(self._workers, key=lambda worker: self._proxy.sprung_by in _ports(worker))
         worker.freeze()
         self._proxy.mend()
         time.sleep(SESSION_SECONDS)
@@ -137,7 +140,9 @@ class Chaos:
         self._proxy.mend()
 
     def restart_broker(self) -> None:
-        self._proxy.restart()
+        (broker,) = self._proxy.kafka.brokers
+        self.random.choice([broker.stop, broker.kill])()
+        self._proxy.kafka.start()
         wait_for(lambda: self._fleet.undelivered < self._fleet.rate, "the load to flow again", 330)
 
     def add_partition(self) -> None:
@@ -251,6 +256,10 @@ def draw_faults(seed: int, count: int) -> list[str]:
     every = HARMLESS | DESTRUCTIVE
     early = draw.choices(list(HARMLESS), list(HARMLESS.values()), k=count - late)
     return early + draw.choices(list(every), list(every.values()), k=late)
+
+
+def _ports(worker: ForkedDaemon) -> set[int]:
+    return {connection.laddr.port for connection in psutil.Process(worker.pid).net_connections()}
 
 
 def _unless_kafka_is_away(ask: Callable[[], object]) -> object:

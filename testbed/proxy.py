@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from testbed.kafka import Kafka
+from testbed.markers import WRITE_MARKERS, pretend_written
 from testbed.process import HOST
 
-_SECONDS_FOR_MARKERS = 1.5
 REQUESTS = {"Produce": 0, "AddPartitionsToTxn": 24, "EndTxn": 26, "TxnOffsetCommit": 28}
 """The requests of a commit, with their API keys."""
 
@@ -25,6 +25,10 @@ class ProxiedKafka:
         with (folder / "broker-1" / "server.properties").open("a") as properties:
             properties.write(f"advertised.listeners=PLAINTEXT://{self.kafka.address},PROXIED://{self.address}\n")
         self.sprung = threading.Event()
+        self.sprung_by = 0
+        """The port of the client whose request sprang the last trap."""
+        self.skips_markers = False
+        """Needs PROXIED as the listener between brokers. Transactions then end as they do where no leader is."""
         self.delay = 0.0
         """Seconds by which each Produce request is held up."""
         self._flowing = threading.Event()
@@ -39,15 +43,6 @@ class ProxiedKafka:
     def stall_at(self, request: str) -> None:
         """From just before this request next passes, hold up all traffic until `mend`. It is delivered then, late."""
         self._set_trap(request, stall=True)
-
-    def restart(self) -> None:
-        """With transactions open, but none ending: Kafka skips the markers of partitions that have no leader."""
-        self._flowing.clear()
-        time.sleep(_SECONDS_FOR_MARKERS)
-        self.kafka.brokers[0].stop()
-        _close(*self._sockets.copy())
-        self.mend()
-        self.kafka.start()
 
     def mend(self) -> None:
         self._trap = None
@@ -93,8 +88,12 @@ class ProxiedKafka:
             while size := requests.read(4):
                 request = requests.read(int.from_bytes(size))
                 key, trap = int.from_bytes(request[:2]), self._trap
+                if self.skips_markers and key == WRITE_MARKERS:
+                    answer = pretend_written(request)
+                    client.sendall(len(answer).to_bytes(4) + answer)
+                    continue
                 if sprung := trap is not None and trap[0] == key:
-                    self._trap = None
+                    self._trap, self.sprung_by = None, client.getpeername()[1]
                     if trap[1]:
                         self._flowing.clear()
                     else:

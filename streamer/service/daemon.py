@@ -28,6 +28,7 @@ from streamer.service.worker import Worker
 from streamer.settings import Settings
 from streamer.storage.consumer import open_consumer
 from streamer.storage.kafka import KAFKA_ERRORS, KafkaUnreachable, connect_admin
+from streamer.storage.offsets import Offsets
 from streamer.storage.redis import connect_redis
 
 _RETRY_SECONDS = 1
@@ -100,14 +101,16 @@ class _Daemon:
     async def _work(self) -> None:
         settings, kafka = self._settings, self._settings.kafka
         async with connect_admin(kafka) as admin:
-            topology = Topology(settings, admin)
+            topology, offsets = Topology(settings, admin), Offsets(admin, kafka)
             await self._await_input(topology)
             if self._may_be_new:
-                await start_new_group(kafka, admin, self._redis, topology.input_partitions)
+                await start_new_group(kafka, offsets, self._redis, topology.input_partitions)
                 self._may_be_new = False
             while not self._prepared:
                 await self._pause("start-up", _PREPARED_POLL_SECONDS)
-            shared = Shared(settings, admin, self._redis, topology, self._models, self._history_files, self._recorder)
+            shared = Shared(
+                settings, admin, offsets, self._redis, topology, self._models, self._history_files, self._recorder
+            )
             async with open_consumer(kafka, **group_options(kafka)) as consumer:
                 self._worker = Worker(shared, consumer, self._health)
                 await self._worker.run(self._stop)

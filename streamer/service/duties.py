@@ -22,6 +22,7 @@ from streamer.service.tasks import first_of
 from streamer.service.topology import Rekeyed
 from streamer.storage.checkpoints import Checkpoint
 from streamer.storage.kafka import KAFKA_ERRORS
+from streamer.storage.offsets import Position
 from streamer.storage.outlet import Outlet
 from streamer.storage.redis import REDIS_ERRORS
 
@@ -71,15 +72,22 @@ class Duty(ABC):
 
     @asynccontextmanager
     async def _outlet(self, name: str | None) -> AsyncIterator[Outlet]:
+        outlet = Outlet(self._kafka, name, self._membership.consumer, self._shared.offsets)
         async with AsyncExitStack() as stack:
             try:
-                outlet = await stack.enter_async_context(Outlet(self._kafka, name, self._membership.consumer))
+                await stack.enter_async_context(outlet)
             except KAFKA_ERRORS as error:
                 if name and not self._shared.has_transacted:
                     await raise_if_without_transactions(error, self._shared.admin, self._kafka, name)
                 raise
             self._shared.has_transacted |= outlet.transactional
             yield outlet
+
+    async def _settle(self, outlet: Outlet, partition: TopicPartition) -> Position | None:
+        """What is committed of a partition that has been served directly."""
+        topics = self._kafka.output_topic, self._kafka.dead_letter_topic
+        outputs = [TopicPartition(topic, partition.partition) for topic in topics]
+        return (await outlet.settle([partition], outputs)).get(partition)
 
     def _fence(self, partition: TopicPartition) -> str | None:
         """The transactional id that every owner of `partition` uses."""
@@ -109,8 +117,9 @@ class Serving(Duty):
                 # Asked behind the fence: a forwarder that starts later takes the fence in turn.
                 await shared.topology.refresh_since(time.monotonic())
                 await shared.topology.ensure_judged(self.partition.topic)
+                committed = await self._settle(outlet, self.partition)
                 self.recovery = Recovery(shared, self.partition, outlet)
-                self.flow = Flow(shared, self._membership, outlet, await self.recovery.run())
+                self.flow = Flow(shared, self._membership, outlet, await self.recovery.run(committed))
                 self.checkpointer = Checkpointer(shared, self.flow, self.recovery.checkpoint)
                 await first_of(self.flow.run(), self.checkpointer.run())
         finally:
@@ -134,9 +143,9 @@ class Forwarding(Duty):
         await self._shared.topology.refresh_since(time.monotonic())
         partitions = [TopicPartition(topic, number) for number in range(self._shared.topology.count(topic))]
         # Shut out anyone who still forecasts straight from the topic.
-        for fence in filter(None, map(self._fence, partitions)):
-            async with self._outlet(fence):
-                pass
+        for partition in filter(self._fence, partitions):
+            async with self._outlet(self._fence(partition)) as outlet:
+                await self._settle(outlet, partition)
         try:
             # A transaction in either mode of delivery, because a record forwarded twice would be learned twice.
             async with self._outlet(f"{self._kafka.group}:{topic}:rekey") as outlet:

@@ -1,15 +1,13 @@
 """Tells a fault in the set-up, which stops the daemon with its remedy, from an outage, which it waits out."""
 
 import asyncio
-import time
 from typing import Any
 
-from aiokafka import TopicPartition, errors
+from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
 
 from streamer.errors import StreamerError
 from streamer.settings.serving import KafkaSettings
-from streamer.storage.offsets import Position, read_committed
 
 _TRANSACTION_COORDINATOR = 1
 _RIGHTS = "Give this user the rights that docs/connecting.md lists."
@@ -68,15 +66,6 @@ async def raise_if_without_transactions(
     ) from None
 
 
-async def await_new_offset(
-    admin: AIOKafkaAdminClient, kafka: KafkaSettings, partition: TopicPartition, before: Position | None
-) -> None:
-    """A transaction's offset shows a moment after its commit. On some imitations of Kafka it never does."""
-    deadline = time.monotonic() + kafka.commit_timeout
-    while (await read_committed(admin, kafka, [partition])).get(partition) == before:
-        if time.monotonic() < deadline:
-            await asyncio.sleep(0.02)
-        elif before and before.mark and before.mark.lineage:
-            raise InDoubt("a committed offset has not appeared")
-        else:
-            raise StreamerError(f"This Kafka accepts transactions but does not carry them out, so {_GO_WITHOUT}")
+def without_effect() -> StreamerError:
+    """For a partition whose very first transaction was not carried out, as on some imitations of Kafka."""
+    return StreamerError(f"This Kafka accepts transactions but does not carry them out, so {_GO_WITHOUT}")

@@ -13,6 +13,7 @@ from typing import NoReturn
 from aiokafka.errors import CommitFailedError, IllegalStateError
 
 from streamer.monitoring import metrics
+from streamer.service.allowance import Allowance
 from streamer.service.faults import InDoubt
 from streamer.service.inbox import Inbox
 from streamer.service.intake import Intake
@@ -20,7 +21,7 @@ from streamer.service.membership import Membership
 from streamer.service.shared import Shared
 from streamer.service.state import Answer, State
 from streamer.service.tasks import first_of
-from streamer.storage.offsets import Position, read_committed
+from streamer.storage.offsets import Position
 from streamer.storage.outlet import Outlet
 
 _OUTBOX_BYTES_A_WORKER = 32 << 20
@@ -40,6 +41,7 @@ class Flow:
         self._wake_engine, self._wake_committer = asyncio.Event(), asyncio.Event()
         self._inbox = Inbox(state.position, self._wake_engine.set)
         self._outbox: list[Answer] = []
+        self._allowance = Allowance(self._kafka.commit_timeout)
         self._committing = self._over = False
         self._commit_ended = asyncio.Event()
         self._commits_begun = self._commits_confirmed = self._commits_wanted = self._position_wanted = 0
@@ -83,7 +85,7 @@ class Flow:
 
     async def _verify_offset(self) -> None:
         """Keep the state only if nobody has served the partition, reset its offset or recreated its topic."""
-        stored = (await read_committed(self._shared.admin, self._kafka, [self._partition])).get(self._partition)
+        stored = (await self._shared.offsets.read([self._partition])).get(self._partition)
         ours = stored and stored.mark and stored.mark.lineage == self.state.mark.lineage
         if not (stored and ours and stored.offset <= self.state.position):
             raise InDoubt("its committed offset was changed from outside")
@@ -97,16 +99,19 @@ class Flow:
                 await self._verify_offset()
             async with self._shared.turns.take():
                 started = time.perf_counter()
-                batch = await self._intake.read(self._inbox.take())
+                batch = await self._intake.read(self._inbox.take(max(1, self._allowance.left)))
                 _DECODE_SECONDS.observe(time.perf_counter() - started)
                 self.state.swap(self._shared.models.serving)
                 self._outbox += self.state.serve(batch)
+                self._allowance.spend(len(batch.records))
                 self._wake_committer.set()
 
     def _should_compute(self) -> bool:
         """A little waits until it can be committed at once, since a batch has a price. A backlog runs ahead."""
+        if not self._inbox or not self._allowance.left:
+            return False
         if not self._inbox.holds_a_step:
-            return bool(self._inbox) and not self._committing and not self._outbox
+            return not self._committing and not self._outbox
         room = min(_OUTBOX_BYTES_A_PARTITION, _OUTBOX_BYTES_A_WORKER // self._shared.partition_count)
         return sum(answer.size for answer in self._outbox) < room
 
@@ -114,14 +119,20 @@ class Flow:
         while True:
             await self._until_commit_is_due()
             started, self._committing = time.monotonic(), True
-            await self._commit_outbox()
-            _COMMIT_SECONDS.observe(time.monotonic() - started)
+            records = self._allowance.begin_commit()
+            offset = await self._commit_outbox()
+            _COMMIT_SECONDS.observe(seconds := time.monotonic() - started)
+            self._allowance.end_commit(records, seconds)
+            if self._outlet.transactional:
+                await asyncio.sleep(started + self._kafka.commit_interval - time.monotonic())
+            if offset is not None:
+                await self._outlet.confirm()
+                self.committed, self._commits_confirmed = offset, self._commits_begun
+                self._offsets_due = time.monotonic() + _PLAIN_COMMIT_SECONDS
+                self._commit_ended.set()
             if self._outlet.worn_out:
                 await self._outlet.renew()
                 await self._verify_offset()
-            if self._outlet.transactional:
-                # A transaction straight after another is told to wait, and for longer.
-                await asyncio.sleep(started + self._kafka.commit_interval - time.monotonic())
             self._committing = False
             self._wake_engine.set()
             # Let the engine add what has arrived, or that would wait for a whole commit more.
@@ -129,7 +140,7 @@ class Flow:
 
     async def _until_commit_is_due(self) -> None:
         await _until(lambda: self.committed < self.state.position or self._awaited, self._wake_committer)
-        if not self._outbox:
+        if not self._outbox and self._allowance.left:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._offsets_due - time.monotonic()):
                     await _until(lambda: bool(self._outbox) or self._awaited, self._wake_committer)
@@ -139,7 +150,8 @@ class Flow:
         behind = self.committed < min(self._position_wanted, self.state.position)
         return behind or self._commits_confirmed < self._commits_wanted
 
-    async def _commit_outbox(self) -> None:
+    async def _commit_outbox(self) -> int | None:
+        """Returns the offset, if one was committed."""
         answers, self._outbox = self._outbox, []
         self._wake_engine.set()
         self._commits_begun += 1
@@ -152,14 +164,11 @@ class Flow:
         except (CommitFailedError, IllegalStateError):
             # A rebalance refused a plain commit, after the output was written. It may leave the partition here.
             await asyncio.sleep(0.1)
-        else:
-            if with_offset:
-                self.committed, self._commits_confirmed = position.offset, self._commits_begun
-                self._offsets_due = time.monotonic() + _PLAIN_COMMIT_SECONDS
-                self._commit_ended.set()
+            with_offset = False
         for answer in answers:
             self._shared.recorder.record(answer.forecasts)
             self._shared.recorder.record_dead_letters(refusal.reason for refusal in answer.refusals)
+        return position.offset if with_offset else None
 
 
 async def _until(condition: Callable[[], bool], changed: asyncio.Event) -> None:

@@ -20,7 +20,7 @@ from streamer.service.resumption import within
 from streamer.service.shared import Shared
 from streamer.storage.consumer import Record, hold, open_consumer
 from streamer.storage.history import open_log, partitions_of
-from streamer.storage.offsets import Mark, Position, read_committed
+from streamer.storage.offsets import Mark, Position
 from streamer.storage.outlet import Outlet, Parcel
 
 _FRAMING_BYTES = 256
@@ -64,6 +64,7 @@ class Forwarder:
     async def run(self) -> NoReturn:
         async with open_consumer(self._kafka, fetch_max_wait_ms=100) as consumer:
             await self._open_lanes(consumer)
+            await self._commit([])
             while True:
                 looked = time.monotonic()
                 for partition, end in (await consumer.end_offsets(self._partitions)).items():
@@ -75,12 +76,13 @@ class Forwarder:
                 await asyncio.sleep(looked + self._kafka.rekey_wait - time.monotonic())
 
     async def _open_lanes(self, consumer: AIOKafkaConsumer) -> None:
-        committed = await read_committed(self._shared.admin, self._kafka, self._partitions)
+        internal = partitions_of({self._internal: self._destinations})
+        refused = TopicPartition(self._kafka.dead_letter_topic, 0)
+        committed = await self._outlet.settle(self._partitions, [*internal, refused])
         hold(consumer, self._partitions)
         async with open_log(self._kafka) as log:
             spans = await log.spans(self._partitions)
             # History that followed newer readings would pass for a clock that has stepped back.
-            internal = partitions_of({self._internal: self._destinations})
             unused = not [batch async for batch in log.tail(internal, _RECORDS_TO_LOOK_AT)]
         history = unused * self._shared.settings.state.prime_records // len(self._partitions)
         for partition, span in spans.items():
@@ -131,15 +133,18 @@ class Forwarder:
                     del lane.items[:count]
             items.sort(key=attrgetter("order"))
             parcels, reasons = self._pack(items)
+        await self._commit(parcels)
+        metrics.RECORDS_REKEYED.inc(len(items))
+        self._shared.recorder.record_dead_letters(reasons)
+        if self._outlet.worn_out:
+            raise InDoubt("the producer has used up its sequence numbers")
+
+    async def _commit(self, parcels: list[Parcel]) -> None:
         positions = {
             partition: Position(max(lane.live_from, lane.forwarded), Mark(forwarded=lane.forwarded))
             for partition, lane in self._lanes.items()
         }
         await self._outlet.commit(parcels, positions)
-        metrics.RECORDS_REKEYED.inc(len(items))
-        self._shared.recorder.record_dead_letters(reasons)
-        if self._outlet.worn_out:
-            raise InDoubt("the producer has used up its sequence numbers")
 
     def _pack(self, items: list[Item]) -> tuple[list[Parcel], list[str]]:
         """Also gives the reasons of the dead letters among them."""

@@ -1,6 +1,5 @@
 """A partition's records between the fetch and the engine."""
 
-import itertools
 from collections import deque
 from collections.abc import Callable, Iterator
 
@@ -43,13 +42,18 @@ class Inbox:
             self._weight += _weight(piece)
         self._arrived()
 
-    def take(self) -> list[Record]:
-        """The oldest records, up to about a step's worth."""
-        pieces, enough = [], self._weight - _STEP_BYTES * 3 // 4
-        while self._pieces and self._weight > enough:
-            pieces.append(self._pieces.popleft())
-            self._weight -= _weight(pieces[-1])
-        return list(itertools.chain.from_iterable(pieces))
+    def take(self, most: int) -> list[Record]:
+        """The oldest records: up to about a step's worth, and no more than `most`."""
+        records: list[Record] = []
+        enough = self._weight - _STEP_BYTES * 3 // 4
+        while self._pieces and self._weight > enough and len(records) < most:
+            piece, room = self._pieces.popleft(), most - len(records)
+            self._weight -= _weight(piece)
+            if rest := piece[room:]:
+                self._pieces.appendleft(rest)
+                self._weight += _weight(rest)
+            records += piece[:room]
+        return records
 
 
 def _weight(records: list[Record]) -> int:

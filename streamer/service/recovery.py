@@ -1,7 +1,4 @@
-"""Brings a partition's state to its committed offset: from the checkpoint if there is one, else from the topic.
-
-The outlet must be open first. That settles the last owner's transaction, and only then is the offset final.
-"""
+"""Brings a partition's state to its committed offset: from the checkpoint if there is one, else from the topic."""
 
 import asyncio
 import itertools
@@ -15,7 +12,7 @@ from aiokafka import TopicPartition
 
 from streamer.forecasting.model import Model
 from streamer.monitoring import metrics
-from streamer.service.faults import await_new_offset
+from streamer.service.faults import without_effect
 from streamer.service.inbox import in_steps
 from streamer.service.intake import Intake
 from streamer.service.resumption import Resumption, resume
@@ -23,8 +20,8 @@ from streamer.service.shared import Shared
 from streamer.service.state import State
 from streamer.storage.checkpoints import Checkpoint, Header, Overwritten, rows_in_a_chunk
 from streamer.storage.history import open_log
-from streamer.storage.offsets import Mark, Position, read_committed
-from streamer.storage.outlet import Outlet
+from streamer.storage.offsets import Mark, Position
+from streamer.storage.outlet import NotCarriedOut, Outlet
 from streamer.storage.redis import REDIS_ERRORS, describe_redis
 
 _PROGRESS_SECONDS = 5
@@ -42,12 +39,10 @@ class Recovery:
         self._settings = shared.settings
         self._log = structlog.get_logger().bind(topic=partition.topic, partition=partition.partition)
 
-    async def run(self) -> State:
-        started = time.monotonic()
-        kafka, partition = self._settings.kafka, self._partition
-        self._committed = (await read_committed(self._shared.admin, kafka, [partition])).get(partition)
-        async with open_log(kafka) as self._history:
-            self._span = (await self._history.spans([partition]))[partition]
+    async def run(self, committed: Position | None) -> State:
+        started, self._committed = time.monotonic(), committed
+        async with open_log(self._settings.kafka) as self._history:
+            self._span = (await self._history.spans([self._partition]))[self._partition]
             state = await self._from_checkpoint_or_topic()
         depths = state.engine.depths()
         self._log.info(
@@ -166,8 +161,12 @@ class Recovery:
     async def _commit(self, offset: int, mark: Mark) -> None:
         """Before anything is written to Redis, so that a worker that has been fenced stops here."""
         await self._outlet.commit([], {self._partition: Position(offset, mark)})
-        if self._outlet.transactional and self._committed != (offset, mark):
-            await await_new_offset(self._shared.admin, self._settings.kafka, self._partition, self._committed)
+        try:
+            await self._outlet.confirm()
+        except NotCarriedOut:
+            if self._committed and self._committed.begun:
+                raise
+            raise without_effect() from None
 
     def _new_state(self, mark: Mark) -> State:
         shared = self._shared

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import structlog
 from aiokafka import TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient
 from redis.asyncio import Redis
 
 from streamer.monitoring import metrics
 from streamer.settings.serving import KafkaSettings
 from streamer.storage.checkpoints import Checkpoint, Header
 from streamer.storage.history import Log, open_log
-from streamer.storage.offsets import Mark, Position, commit_starts, read_committed
+from streamer.storage.offsets import Mark, Offsets, Position, commit_starts
 from streamer.storage.redis import REDIS_ERRORS
 
 log = structlog.get_logger()
@@ -25,10 +24,10 @@ class Resumption(NamedTuple):
 
 
 async def start_new_group(
-    kafka: KafkaSettings, admin: AIOKafkaAdminClient, redis: Redis, partitions: list[TopicPartition]
+    kafka: KafkaSettings, offsets: Offsets, redis: Redis, partitions: list[TopicPartition]
 ) -> None:
     """Commit the ends of the partitions that a new group finds. What follows is live, however long priming takes."""
-    if not partitions or await read_committed(admin, kafka, partitions):
+    if not partitions or await offsets.read(partitions):
         return
     async with open_log(kafka) as history:
         spans = await history.spans(partitions)

@@ -11,12 +11,14 @@ from streamer.service.models import Models
 from streamer.service.topology import Topology
 from streamer.service.turns import Turns
 from streamer.settings import Settings
+from streamer.storage.offsets import Offsets
 
 
 @dataclass
 class Shared:
     settings: Settings
     admin: AIOKafkaAdminClient
+    offsets: Offsets
     redis: Redis
     topology: Topology
     models: Models

@@ -34,6 +34,11 @@ class Position(NamedTuple):
     offset: int
     mark: Mark | None
 
+    @property
+    def begun(self) -> bool:
+        """Whether a worker committed it. Each does so before its first output."""
+        return self.mark not in (None, Mark())
+
 
 def to_kafka(positions: Mapping[TopicPartition, Position]) -> dict[TopicPartition, OffsetAndMetadata]:
     return {
@@ -42,22 +47,29 @@ def to_kafka(positions: Mapping[TopicPartition, Position]) -> dict[TopicPartitio
     }
 
 
-async def read_committed(
-    admin: AIOKafkaAdminClient, kafka: KafkaSettings, partitions: Collection[TopicPartition]
-) -> dict[TopicPartition, Position]:
-    """Leaves out the partitions that have none. Raises TimeoutError rather than guess."""
-    async with asyncio.timeout(kafka.commit_timeout):
-        while True:
-            # The consumer's `committed` drops the metadata, and takes a coordinator's error for "never committed".
-            try:
-                stored = await admin.list_consumer_group_offsets(kafka.group, partitions=list(partitions))
-            except GroupAuthorizationFailedError:
-                raise
-            except KAFKA_ERRORS:
-                stored = {}
-            if stored.keys() >= set(partitions):
-                return {tp: Position(offset, _mark(text)) for tp, (offset, text) in stored.items() if offset != _NEVER}
-            await asyncio.sleep(0.2)
+class Offsets:
+    def __init__(self, admin: AIOKafkaAdminClient, kafka: KafkaSettings) -> None:
+        self._admin, self._kafka = admin, kafka
+        self._coordinator: int | None = None
+
+    async def read(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, Position]:
+        """Leaves out the partitions that have none. Raises TimeoutError rather than guess."""
+        async with asyncio.timeout(self._kafka.commit_timeout):
+            while not (stored := await self._ask(list(partitions))).keys() >= set(partitions):
+                self._coordinator = None
+                await asyncio.sleep(0.2)
+        return {tp: Position(offset, _mark(text)) for tp, (offset, text) in stored.items() if offset != _NEVER}
+
+    async def _ask(self, partitions: list[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:
+        # The consumer's `committed` drops the metadata, and takes a coordinator's error for "never committed".
+        try:
+            if self._coordinator is None:
+                self._coordinator = await self._admin.find_coordinator(self._kafka.group)
+            return await self._admin.list_consumer_group_offsets(self._kafka.group, self._coordinator, partitions)
+        except GroupAuthorizationFailedError:
+            raise
+        except KAFKA_ERRORS:
+            return {}
 
 
 async def commit_starts(kafka: KafkaSettings, starts: Mapping[TopicPartition, int]) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
@@ -12,12 +12,18 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 from streamer.settings.serving import KafkaSettings
 from streamer.storage.consumer import cancel_for_good
 from streamer.storage.kafka import client_options
-from streamer.storage.offsets import Position, to_kafka
+from streamer.storage.offsets import Offsets, Position, to_kafka
 
 RECORDS_A_PRODUCER = 1 << 30
 """aiokafka's sequence numbers turn negative at twice this, and the broker refuses them."""
 
+_FIRST_LOOK_SECONDS, _LAST_LOOK_SECONDS = 0.002, 0.2
+
 Headers = list[tuple[str, bytes]]
+
+
+class NotCarriedOut(TimeoutError):
+    """Kafka accepted a transaction, and its offsets never showed."""
 
 
 class Parcel(NamedTuple):
@@ -37,13 +43,19 @@ class Outlet:
     aiokafka sends no group generation with a transaction's offsets, so this fence is all that stops a worker that
     was frozen and has lost its partition. Without a name, offsets go through `consumer` and the group fences them.
 
+    Kafka 4.3.0 and 4.4.0 skip a transaction's markers on partitions that have no leader just then (KAFKA-20734), as
+    when a lone broker stops. What it wrote stays open, and shares the fate of the next transaction of that name. So no
+    transaction, which might be aborted, begins until the last has taken effect, and `settle` commits what was left.
+
     After any error the commit is in doubt, and the outlet is of no further use.
     """
 
-    def __init__(self, kafka: KafkaSettings, name: str | None, consumer: AIOKafkaConsumer) -> None:
+    def __init__(self, kafka: KafkaSettings, name: str | None, consumer: AIOKafkaConsumer, offsets: Offsets) -> None:
         self.transactional = name is not None
-        self._kafka, self._name, self._consumer = kafka, name, consumer
+        self._kafka, self._name, self._consumer, self._offsets = kafka, name, consumer, offsets
         self._sent = 0
+        self._shown: dict[TopicPartition, Position] = {}
+        self._unconfirmed: list[TopicPartition] = []
 
     async def __aenter__(self) -> Self:
         self._producer = AIOKafkaProducer(
@@ -82,9 +94,34 @@ class Outlet:
         await self.__aenter__()
         self._sent = 0
 
+    async def settle(
+        self, inputs: Collection[TopicPartition], outputs: Iterable[TopicPartition]
+    ) -> dict[TopicPartition, Position]:
+        """Call it first. Returns the final word on what is committed of `inputs`, whose answers go to `outputs`."""
+        self._shown = await self._offsets.read(inputs)
+        if self.transactional and any(position.begun for position in self._shown.values()):
+            async with asyncio.timeout(self._kafka.commit_timeout):
+                await self._mark([await self._place(*output) for output in outputs])
+                await self._mark([])  # It cannot begin until the first has taken effect.
+            self._shown = await self._offsets.read(inputs)
+        return self._shown
+
+    async def confirm(self) -> None:
+        """Wait until the last commit has taken effect, which is a moment after it was accepted."""
+        deadline, pause = time.monotonic() + self._kafka.commit_timeout, _FIRST_LOOK_SECONDS
+        while self._unconfirmed:
+            shown = await self._offsets.read(self._unconfirmed)
+            if any(shown.get(partition) != self._shown.get(partition) for partition in self._unconfirmed):
+                self._shown, self._unconfirmed = self._shown | shown, []
+            elif time.monotonic() > deadline:
+                raise NotCarriedOut
+            else:
+                await asyncio.sleep(pause := min(2 * pause, _LAST_LOOK_SECONDS))
+
     async def commit(self, parcels: Sequence[Parcel], positions: Mapping[TopicPartition, Position]) -> None:
         """The commit order. Offsets never count before the output that answers them is safe."""
         producer, offsets = self._producer, to_kafka(positions)
+        await self.confirm()
         # aiokafka retries without end.
         async with asyncio.timeout(self._kafka.commit_timeout):
             # 1. Open the transaction.
@@ -98,14 +135,28 @@ class Outlet:
             if self.transactional:
                 await producer.send_offsets_to_transaction(offsets, self._kafka.group)
                 await producer.commit_transaction()
+                self._unconfirmed = [tp for tp, position in positions.items() if position != self._shown.get(tp)]
             elif offsets:
                 await self._consumer.commit(offsets)
 
-    async def _queue(self, parcel: Parcel) -> list[asyncio.Future[Any]]:
+    async def _mark(self, partitions: list[TopicPartition]) -> None:
+        """Commit a transaction that writes nothing but its markers, there and among the group's offsets."""
         producer = self._producer
-        partition = parcel.partition % len(await producer.partitions_for(parcel.topic))
+        await producer.begin_transaction()
+        # The group first: if this is cut short and aborted, the offsets must not outlive their output.
+        while not await producer._sender._do_add_offsets_to_txn(self._kafka.group):
+            pass
+        for partition in partitions:
+            producer._txn_manager.maybe_add_partition_to_txn(partition)
+        await producer.commit_transaction()
+
+    async def _place(self, topic: str, number: int) -> TopicPartition:
+        return TopicPartition(topic, number % len(await self._producer.partitions_for(topic)))
+
+    async def _queue(self, parcel: Parcel) -> list[asyncio.Future[Any]]:
+        topic, number = await self._place(parcel.topic, parcel.partition)
         self._sent += len(parcel.values)
-        return [await producer.send_batch(batch, parcel.topic, partition=partition) for batch in self._pack(parcel)]
+        return [await self._producer.send_batch(batch, topic, partition=number) for batch in self._pack(parcel)]
 
     def _pack(self, parcel: Parcel) -> Iterator[BatchBuilder]:
         now, packed = itertools.repeat(time.time_ns() // 1_000_000), 0

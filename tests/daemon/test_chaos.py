@@ -16,7 +16,10 @@ fence = Duty._fence
 Duty._fence = lambda self, partition: f"{fence(self, partition)}:{os.getpid()}"
 """
 WITHOUT_THE_REPLAY = """
+import os
 from streamer.service.state import State
+# Or a kill that came just after a checkpoint would leave nothing to replay.
+os.environ["STREAMER_STATE__CHECKPOINT_EVERY"] = "1h"
 State.replay = lambda self, batch: None
 """
 

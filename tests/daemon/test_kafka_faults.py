@@ -37,7 +37,8 @@ def test_servers_that_come_late_are_waited_for_and_a_broker_may_restart(behind_p
 
     with plant.fleet.sending(300):
         plant.serve(100)
-        proxy.restart()
+        proxy.kafka.brokers[0].stop()
+        proxy.kafka.start()
     plant.serve(100)
 
     assert plant.audit().faults == {}
@@ -72,13 +73,60 @@ def test_a_slow_output_pushes_back_and_memory_stays_flat(behind_proxy, proxy):
     memory = psutil.Process(worker.pid).memory_info
     before, proxy.delay = memory().rss, 0.3
     plant.fleet.send(400_000)
-    worker.wait_until(lambda: worker.metric("streamer_readings_total") > 30_000, "slow progress")
-    grown, lag, proxy.delay = memory().rss - before, worker.metric("streamer_lag_records"), 0
-
+    answered = worker.metric("streamer_readings_total")
+    worker.wait_until(lambda: worker.metric("streamer_readings_total") > answered + 10_000, "slow progress")
     # The backlog would take over 100 MB as records, and over 200 MB as forecasts.
-    assert lag > 200_000
+    worker.wait_until(lambda: worker.metric("streamer_lag_records") > 200_000, "the backlog to show")
+    grown, proxy.delay = memory().rss - before, 0
+
     assert grown < 80e6
     plant.serve()
+
+
+def test_a_backlog_too_slow_for_one_commit_goes_in_smaller_ones(behind_proxy, proxy):
+    slow = {"kafka.commit_timeout": "3s", "kafka.output_bytes": 30_000, "kafka.start": "earliest"}
+    plant = behind_proxy(slow, partitions=1)
+    plant.fleet.send(4000)
+    proxy.delay = 0.1  # for each of some fifty batches
+    try:
+        plant.start()
+        plant.serve()
+    finally:
+        proxy.delay = 0
+
+    assert plant.audit().faults == {}
+
+
+@pytest.fixture(scope="module")
+def between_brokers(kafka_installed, tmp_path_factory):
+    with ProxiedKafka(tmp_path_factory.mktemp("kafka"), properties={"inter.broker.listener.name": "PROXIED"}) as proxy:
+        yield proxy
+
+
+@pytest.mark.parametrize(
+    ("rekey", "fence", "counter"),
+    [("never", "0", "streamer_readings_total"), ("always", "rekey", "streamer_records_rekeyed_total")],
+)
+def test_a_commit_whose_markers_were_skipped_is_not_repeated(make_plant, between_brokers, rekey, fence, counter):
+    plant = make_plant({"kafka.bootstrap_servers": between_brokers.kafka.address, "kafka.rekey": rekey}, partitions=1)
+    worker = plant.start()
+    plant.serve(20)
+    plant.forecasts(20)
+    between_brokers.skips_markers = True
+    plant.fleet.send(20)
+    worker.wait_until(lambda: worker.metric(counter) > 20, "an accepted commit")
+    worker.kill()
+    # This waits until the coordinator is done with that commit.
+    plant.topics.producer({"transactional.id": f"{plant.kafka.group}:{plant.topic}:{fence}"}).init_transactions(120)
+    between_brokers.skips_markers = False
+    assert plant.group.committed() == [20]
+
+    successor = plant.start()
+    plant.serve(20)
+    plant.forecasts(60)
+
+    assert successor.metric("streamer_readings_total", outcome="duplicate") == 0
+    assert plant.audit().faults == {}
 
 
 def test_a_cluster_of_three_loses_a_leader(make_plant, private_kafka):

@@ -94,7 +94,7 @@ def test_a_worker_serves_its_other_partitions_while_it_restores_one(plant):
 import asyncio
 from streamer.service.recovery import Recovery
 run = Recovery.run
-Recovery.run = lambda self: asyncio.Future() if self.checkpoint.partition.partition == 1 else run(self)
+Recovery.run = lambda self, at: asyncio.Future() if self.checkpoint.partition.partition == 1 else run(self, at)
 """
     worker = plant.start({"kafka.start": "earliest"}, after=stuck, wait=False)
     plant.fleet.send(100)
@@ -109,11 +109,11 @@ def test_a_partition_is_given_up_even_if_a_client_swallows_the_cancellation(plan
 import asyncio, contextlib
 from streamer.service.recovery import Recovery
 run = Recovery.run
-async def slow(self):
+async def slow(self, at):
     with contextlib.suppress(asyncio.CancelledError):
         await asyncio.Future()
     await asyncio.sleep(1)
-    return await run(self)
+    return await run(self, at)
 Recovery.run = slow
 """
     first = plant.start(after=deaf, wait=False)

@@ -1,9 +1,15 @@
+import asyncio
 import itertools
+from contextlib import suppress
 
 import psutil
 import pytest
+from aiokafka import TopicPartition
+from confluent_kafka import KafkaException
 
 from streamer.settings.loading import build_settings
+from streamer.storage.checkpoints import Checkpoint
+from streamer.storage.redis import REDIS_ERRORS, connect_redis
 from testbed.audit import audit
 from testbed.fleet import Fleet, Group
 from testbed.forked import ForkedDaemon
@@ -14,6 +20,13 @@ BRISK = {
     "kafka.discovery_interval": "500ms",
     "state.checkpoint_every": "300ms",
 }
+
+
+def unless_away(ask):
+    """Its answer, or None from a server that is starting or changing leaders."""
+    with suppress(KafkaException, *REDIS_ERRORS):
+        return ask()
+    return None
 
 
 class Plant:
@@ -35,17 +48,31 @@ class Plant:
         return self.workers[-1].start(wait)
 
     def serve(self, count=0):
-        """Send `count` readings, and wait until the newest living worker's group has answered all there are."""
+        """Send `count` readings, and wait until the newest living worker's group has answered all there are.
+
+        The offsets may show before the output does, and before the worker has counted it: wait for those too.
+        """
         if count:
             self.fleet.send(count)
-        ends = self.group.ends()
         worker = next(worker for worker in reversed(self.workers) if worker.running)
-        worker.wait_until(lambda: self.group.has_reached(ends), "every reading's outcome")
+        ends = worker.wait_until(lambda: unless_away(self.group.ends), "the input's offsets")
+        worker.wait_until(lambda: unless_away(lambda: self.group.has_reached(ends)), "every reading's outcome")
 
     def checkpoint(self, worker):
         worker.wait_until(
             lambda: worker.ready() and worker.metric("streamer_checkpoint_age_seconds") == 0, "a checkpoint"
         )
+        # The age is zero from the last row on, and the header follows that.
+        worker.wait_until(lambda: unless_away(self._headers_are_current), "the checkpoint's header")
+
+    def _headers_are_current(self):
+        async def compare(offsets):
+            async with connect_redis(self.settings.redis) as redis:
+                partitions = (TopicPartition(self.topic, number) for number in range(len(offsets)))
+                headers = [await Checkpoint(redis, self.kafka.group, partition).header() for partition in partitions]
+            return [header and header.offset for header in headers] == offsets
+
+        return asyncio.run(compare(self.group.committed()))
 
     def is_frozen(self, worker):
         return psutil.Process(worker.pid).status() == psutil.STATUS_STOPPED

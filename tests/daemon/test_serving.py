@@ -18,8 +18,10 @@ def error_of(forecasts, truth):
 
 def test_every_reading_has_one_outcome_and_a_restart_changes_nothing(plant):
     plant.fleet.mishaps = 50
-    worker = plant.start()
+    # A session that runs out on a busy machine is logged as an error.
+    worker = plant.start({"kafka.session_timeout": "30s"})
     plant.serve(1500)
+    worker.wait_until(lambda: worker.metric("streamer_readings_total") >= 1530, "the count of every message")
     outcomes = {name: worker.metric("streamer_readings_total", outcome=name) for name in ("duplicate", "dead_letter")}
     assert worker.get("/healthz")[0] == 200
     assert worker.stop() == 0
@@ -70,14 +72,15 @@ def test_a_stream_is_primed_from_a_history_file_when_it_first_reports(plant, tmp
 
     plant.serve(10)
 
-    assert [forecast["warm"] for forecast in plant.forecasts()] == [True] * 10
+    assert [forecast["warm"] for forecast in plant.forecasts(10)] == [True] * 10
     assert worker.metric("streamer_streams") == 10
 
 
 def test_a_model_is_swapped_under_traffic(plant):
     worker, model = plant.start(), another_model(1)
+    plant.serve(100)
     with plant.fleet.sending(500):
-        plant.serve(100)
+        plant.serve()
         promote(plant.config["redis.url"], plant.kafka.group, model)
         worker.wait_until(lambda: worker.metric("streamer_model_info", model=model.id), "the swap")
     plant.serve(200)
@@ -128,12 +131,13 @@ def test_limits_refuse_with_a_reason_and_idle_streams_leave_memory_and_redis(mak
     plant.topics.produce(plant.topic, [*refused, wide("narrow", 2), wide("more", 1)], key="key", timestamp=YESTERDAY)
     plant.serve()
 
-    letters = plant.topics.consume(plant.kafka.dead_letter_topic)
+    letters = plant.topics.consume(plant.kafka.dead_letter_topic, 5)
     reasons = [letter.headers["reason"].decode() for letter in letters]
     assert reasons == ["too_large", "too_deep", "too_many_channels", "too_large", "too_many_series"]
     assert b"kafka.output_bytes" in letters[3].headers["detail"]
+    worker.wait_until(lambda: worker.metric("streamer_dead_letters_total") >= 5, "their count")
     assert all(worker.metric("streamer_dead_letters_total", reason=reason) for reason in reasons)
-    assert [forecast["stream"] for forecast in plant.forecasts()] == ["narrow"]
+    assert [forecast["stream"] for forecast in plant.forecasts(1)] == ["narrow"]
     key = f"{plant.kafka.group}:checkpoint:{plant.topic}:0"
     worker.wait_until(lambda: redis_client.hexists(key, "row:narrow"), "a checkpoint")
 

@@ -55,7 +55,8 @@ def test_kill_9_in_priming_a_checkpoint_a_model_swap_and_a_commit(make_plant):
 
 @pytest.mark.parametrize("delivery", ["exactly_once", "at_least_once"])
 def test_one_to_three_to_one_workers_and_a_partition_that_stays_is_not_reloaded(make_plant, delivery):
-    plant = make_plant({"kafka.delivery": delivery}, partitions=6, streams=60)
+    # All leave of their own accord. One whose session ran out on a busy machine would rightly reload its partitions.
+    plant = make_plant({"kafka.delivery": delivery, "kafka.session_timeout": "30s"}, partitions=6, streams=60)
     first = plant.start()
     with plant.fleet.sending(1000):
         others = [plant.start(wait=False), plant.start(wait=False)]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from testbed.daemon import Daemon
+from testbed.fleet import Group
 
 START = 1_800_000_000_000
 
@@ -39,4 +40,9 @@ def plant(config, topics, start_daemon):
     daemon = start_daemon({"kafka.start": "earliest", "state.checkpoint_every": "200ms"})
     daemon.wait_until(lambda: daemon.metric("streamer_readings_total") == 600, "the forecasts")
     daemon.wait_until(lambda: daemon.metric("streamer_checkpoint_age_seconds") == 0, "their checkpoint")
+    # Kafka accepts a commit first, and shows its output and its offsets afterwards.
+    topics.consume(config["kafka.output_topic"], 600)
+    group = Group(topics, config["kafka.group"], config["kafka.input_topic"])
+    daemon.wait_until(lambda: group.has_reached(group.ends()), "their offsets")
+    group.consumer.close()
     return Plant(daemon)

@@ -16,11 +16,12 @@ PARTITIONS = 4
 
 @pytest.fixture
 def plant(make_plant):
-    return make_plant({"kafka.session_timeout": "1500ms"}, partitions=PARTITIONS, streams=5)
+    # A transaction shows on one partition after another, and a busy broker can take longer than the usual wait.
+    return make_plant({"kafka.session_timeout": "1500ms", "kafka.rekey_wait": "1s"}, partitions=PARTITIONS, streams=5)
 
 
 def scatter(plant, values, keyed=False):
-    """Each to a random partition, many in one millisecond, all visible at the same moment."""
+    """Each to a random partition, many in one millisecond, in one transaction."""
     draw = random.Random(plant.fleet.sent)
     producer = plant.topics.producer({"transactional.id": f"{plant.kafka.group}.sensors"})
     producer.init_transactions(60)
@@ -50,13 +51,14 @@ def assert_as_if_keyed(plant, skipped=0):
     assert given == pytest.approx(expected, abs=1e-3)
 
 
-def test_keyless_records_are_rekeyed_exactly_once_through_a_crash(plant, redis_client):
-    crashing = """
-import itertools, os
+def test_keyless_records_are_rekeyed_exactly_once_through_a_crash(plant, redis_client, tmp_path):
+    armed = tmp_path / "armed"
+    crashing = f"""
+import os
 from aiokafka import AIOKafkaProducer
-commit, calls = AIOKafkaProducer.commit_transaction, itertools.count(1)
+commit = AIOKafkaProducer.commit_transaction
 def fatal(self):
-    if self._txn_manager.transactional_id.endswith(":rekey") and next(calls) == 2:
+    if self._txn_manager.transactional_id.endswith(":rekey") and os.path.exists({str(armed)!r}):
         os.kill(os.getpid(), 9)
     return commit(self)
 AIOKafkaProducer.commit_transaction = fatal
@@ -64,6 +66,7 @@ AIOKafkaProducer.commit_transaction = fatal
     worker = plant.start(after=crashing)
     scatter(plant, readings(plant, 300))
     plant.forecasts(300)
+    armed.touch()
     scatter(plant, readings(plant, 300))
     worker.wait()
     assert "its records have no key" in worker.log

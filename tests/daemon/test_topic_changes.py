@@ -19,6 +19,9 @@ def serve_and_stop(plant, count):
     worker = plant.start()
     plant.serve(count)
     assert worker.stop() == 0
+    # Kafka lets a group be deleted, or its offsets be set from outside, only while it has no member.
+    group, admin = plant.kafka.group, plant.topics.admin
+    wait_for(lambda: not admin.describe_consumer_groups([group])[group].result().members, "the group to be empty")
     return worker
 
 
@@ -98,7 +101,8 @@ def test_a_recreated_topic_is_read_from_its_beginning_whether_or_not_the_worker_
     worker.freeze()
     recreate(plant)
     plant.fleet.send(200)
-    time.sleep(1.5)
+    wait_for(lambda: plant.group.committed()[0] < 0, "Kafka to drop the old topic's offset")
+    time.sleep(1.5)  # At least this long without a commit makes a worker look at its offset.
     worker.thaw()
     serves_anew(worker, 200, before=300)
 

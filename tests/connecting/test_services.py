@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from testbed.daemon import STREAMER, environment
-from testbed.process import free_port, listening
+from testbed.process import free_port, listening, wait_for
 from testbed.programs import CACHE, kafka_jars
 from testbed.topics import Topics
 
@@ -37,10 +37,12 @@ def test_run_stops_only_the_servers_that_it_started(kafka_installed, services, t
     assert Topics(address).create("readings")
     assert address in services("up").communicate()[0]
     assert services("run", "false").wait() == 1
-    assert listening(port := int(address.rpartition(":")[2]))
+    port = int(address.rpartition(":")[2])
+    assert listening(port)
     running.send_signal(signal.SIGTERM)
     running.communicate()
-    assert not listening(port)
+    # A killed process counts as gone when its first thread is, and its sockets close with the last.
+    wait_for(lambda: not listening(port), "Kafka's port to close")
 
 
 def test_demo_says_so_and_runs_where_kafka_cannot_be_fetched(services, tmp_path):

@@ -80,9 +80,13 @@ def test_the_demo_forecasts_retrains_and_fills_the_dashboard(start_daemon, confi
     demo.wait_until(lambda: fetch(f"{page}/api/streams")["streams"] == 24, "the plant on the page")
     assert fetch(f"{page}/api/models")["rounds"][0]["verdict"] in ("promoted", "refused")
 
-    assert demo.stop() == 0
+    # The table has no skill until it has looked in a checkpoint, which a quick retrain does not wait for.
     figure = r"-?\d+\.\d\d"
-    assert re.search(rf"pump-1 +flow_m3h +{figure} +{figure} +{figure} to {figure} +-?\d+%", demo.log)
+    row = re.compile(rf"pump-1 +flow_m3h +{figure} +{figure} +{figure} to {figure} +-?\d+%")
+    demo.wait_until(lambda: row.search(demo.log), "a full row of the table")
+    printed = len(demo.log)
+    assert demo.stop() == 0
+    assert row.search(demo.log, printed)
     assert "Traceback" not in demo.log
     assert config["kafka.input_topic"] not in topics.partitions()
 

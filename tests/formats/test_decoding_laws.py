@@ -1,7 +1,9 @@
 """Whatever arrives: no crash, no effect on other records, and nothing non-finite comes out."""
 
 import asyncio
+import importlib
 import json
+import pkgutil
 from random import Random
 from typing import get_args
 from zoneinfo import ZoneInfo
@@ -12,6 +14,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+import streamer
 from streamer.forecasting.engine import Engine
 from streamer.forecasting.model import Model
 from streamer.formats.decoder import Decoder
@@ -24,6 +27,14 @@ from streamer.settings.loading import build_settings
 from testbed.payloads import FORMATS, Record, as_rows, decode, render, schema_registry, schemas_for
 
 T = 1_700_000_000_000
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _the_same_examples_after_any_other_tests():
+    """Hypothesis draws on the literals of whichever of the project's modules have been imported."""
+    for module in pkgutil.walk_packages(streamer.__path__, "streamer."):
+        if module.name != "streamer.__main__":
+            importlib.import_module(module.name)
 
 
 def law(examples):

@@ -67,6 +67,9 @@ class Chaos:
     def run(self, faults: list[str], readings: int, report: Callable[[str], None] = print) -> Verdict:
         with ExitStack() as stack:
             self._set_up(stack)
+            # So that the first fault finds state to harm.
+            self._fleet.send(3 * self._streams)
+            self._await_progress()
             started = time.monotonic()
             with self._fleet.sending(rate=readings / len(faults) / 5):
                 for done, fault in enumerate(faults, 1):

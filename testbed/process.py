@@ -1,6 +1,7 @@
 """A child process that can be started, broken and started again."""
 
 import atexit
+import os
 import random
 import signal
 import socket
@@ -33,7 +34,10 @@ def can_bind(port: int) -> bool:
 
 def free_port() -> int:
     """A port below the ephemeral range, where no outgoing connection takes it while its server is down."""
-    while (port := random.SystemRandom().randrange(12_000, 32_000)) in _handed_out or not can_bind(port):
+    # Parallel test runners each draw from ports of their own, since a port is not bound at once.
+    runner = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = range(12_000 + runner, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+    while (port := random.SystemRandom().choice(ports)) in _handed_out or not can_bind(port):
         pass
     _handed_out.add(port)
     return port

@@ -62,11 +62,12 @@ class Screen:
         if stop.is_set():
             return
         looked_up, printed = 0.0, time.monotonic()
-        if seconds is not None:
-            asyncio.get_running_loop().call_later(seconds, stop.set)
         async with aclosing(follow_points(self._settings, None, _POINTS_A_BATCH)) as feed:
             async for points in feed:
                 self._take(points)
+                if seconds is not None and self._newest:
+                    asyncio.get_running_loop().call_later(seconds, stop.set)
+                    seconds = None
                 if (now := time.monotonic()) - looked_up > _LOOK_UP_EVERY:
                     looked_up = now
                     with suppress(*REDIS_ERRORS):  # The daemon reports an outage.

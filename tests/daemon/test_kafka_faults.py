@@ -35,8 +35,9 @@ def test_servers_that_come_late_are_waited_for_and_a_broker_may_restart(behind_p
     worker.wait_for_log("Waiting for Redis")
     server.start()
 
+    plant.serve(100)
     with plant.fleet.sending(300):
-        plant.serve(100)
+        plant.serve()
         proxy.kafka.brokers[0].stop()
         proxy.kafka.start()
     plant.serve(100)
@@ -133,8 +134,9 @@ def test_a_cluster_of_three_loses_a_leader(make_plant, private_kafka):
     cluster = private_kafka(3)
     plant = make_plant({"kafka.bootstrap_servers": cluster.address, "kafka.commit_timeout": "10s"}, partitions=3)
     plant.start()
+    plant.serve(100)
     with plant.fleet.sending(300):
-        plant.serve(100)
+        plant.serve()
         # The one that coordinates the transactions, and leads a partition of input and of output too.
         leader = plant.topics.admin.list_topics(timeout=60).topics["__transaction_state"].partitions[0].leader
         next(broker for broker in cluster.brokers if broker.node_id == leader).kill()

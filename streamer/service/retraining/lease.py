@@ -41,10 +41,17 @@ class Lease:
         try:
             yield
         finally:
-            renewing.cancel()
-            await asyncio.wait([renewing])
-            with suppress(*REDIS_ERRORS):
-                await self._redis.eval(_RELEASE, 1, self._key, self._token)
+            releasing = asyncio.create_task(self._release(renewing))
+            try:
+                await asyncio.shield(releasing)
+            finally:
+                await releasing  # A stop that has waited for a trainer to die cancels a second time.
+
+    async def _release(self, renewing: asyncio.Task[None]) -> None:
+        renewing.cancel()
+        await asyncio.wait([renewing])
+        with suppress(*REDIS_ERRORS):
+            await self._redis.eval(_RELEASE, 1, self._key, self._token)
 
     async def _renew(self) -> None:
         while not self.lost:

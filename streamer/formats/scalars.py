@@ -21,6 +21,8 @@ MAX_NAME = 256
 MAX_TIME = 9 * 10**12
 """Times are within this many milliseconds of 1970: the years 1685 to 2255."""
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+EPOCH_LIMITS = {"s": 1e11, "ms": 1e14, "us": 1e17}
+"""In its unit, an epoch time from 1973 on is under this limit and not under the one before."""
 SWITCHES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
 
 _NUMBER = re.compile(r"\s*+[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?\s*+", re.ASCII)
@@ -89,7 +91,10 @@ def join_names(parts: Sequence[str]) -> str:
 
 def epoch_unit(size: float) -> str:
     """The unit in which an epoch time of this size falls after 1973."""
-    return "s" if size < 1e11 else "ms" if size < 1e14 else "us" if size < 1e17 else "ns"
+    for unit, limit in EPOCH_LIMITS.items():
+        if size < limit:
+            return unit
+    return "ns"
 
 
 class Clock:

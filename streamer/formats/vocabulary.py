@@ -33,14 +33,14 @@ LISTS = _ranks("""
     readings measurements measures values data samples sensors devices records items metrics events results payload
     telemetry points observations messages batch rows
 """)
-PLACES = _ranks("site plant location farm zone area room building city line source name label")
+PLACES = _ranks("site plant location farm zone area room building city line source name")
 
 _ID_WORDS = frozenset({"id", "uuid", "guid", "eui", "key", "host", "hostname"})
 _TIME_WORDS = frozenset({"timestamp", "ts", "at", "date", "datetime", "epoch"})
 _NOT_A_SOURCE = _ranks("""
     message msg event reading record row request trace span correlation session batch packet frame gateway tenant
     schema transaction sequence seq api customer org organization user group fleet project type model job order lot
-    fault error status
+    fault error status mode state
 """)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
 

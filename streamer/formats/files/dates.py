@@ -5,6 +5,7 @@ where the text gave no offset so that `clock` is still on the wall clock.
 """
 
 import re
+from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
@@ -18,11 +19,13 @@ _PATTERN = (
     rf"(?<a>[0-9]{{1,4}}|{_MONTH})[-/. ] ?(?<b>[0-9]{{1,4}}|{_MONTH})(?:[-/., ] ?(?<c>[0-9]{{1,4}})\.?)?"
     r"(?:(?:T|_|,?\s+)(?<hour>[01]?[0-9]|2[0-4])(?:[:.](?<minute>[0-5]?[0-9])"
     r"(?:[:.](?<second>[0-5]?[0-9]|60)(?:[.,](?<fraction>[0-9]+))?)?)?\s*(?<half>[ap])?(?:\.?m\.?)?)?"
-    r"\s*(?<utc>Z|UTC|GMT)?(?:(?<sign>[-+])(?<hours>[01]?[0-9])(?::?(?<minutes>[0-5][0-9]))?)?(?: UTC)?\s*$"
+    r"\s*(?<utc>Z|UTC|GMT)?(?:(?<sign>[-+])(?<hours>1[0-4]|0?[0-9])(?::?(?<minutes>[0-5][0-9]))?)?(?: UTC)?\s*$"
 )
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z?)")
 _ORDERS = {"dmy": "cba", "mdy": "cab", "ymd": "abc"}
 """Where the year, the month and the day are."""
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MOST_YEARS_AHEAD = 10
 
 
 def looks_like_dates(cells: pl.Series) -> bool:
@@ -39,6 +42,21 @@ def from_datetimes(instants: pl.Series) -> pl.DataFrame:
     return pl.DataFrame({"clock": instants.dt.epoch("ms")}).with_columns(is_local=is_local)
 
 
+def parse_by_pattern(text: pl.Series, pattern: str) -> pl.DataFrame:
+    """Python's strptime, as for messages. polars' dialect takes `%f` for nanoseconds and wants minutes with hours."""
+
+    def parse(cell: str) -> tuple[int | None, bool]:
+        try:
+            moment = datetime.strptime(cell, pattern)
+        except (ValueError, re.error):
+            return None, True
+        return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(milliseconds=1), not moment.tzinfo
+
+    distinct = text.drop_nulls().unique()
+    schema = {"clock": pl.Int64, "is_local": pl.Boolean}
+    return _for_each_row(text, distinct, pl.DataFrame(list(map(parse, distinct)), schema, orient="row"))
+
+
 def parse_dates(text: pl.Series, order: str | None) -> pl.DataFrame:
     first = text.drop_nulls().head(1).to_list()
     if first and (iso := _ISO.fullmatch(first[0])):
@@ -46,15 +64,19 @@ def parse_dates(text: pl.Series, order: str | None) -> pl.DataFrame:
         instants = text.str.to_datetime(pattern, time_unit="ms", strict=False)
         if instants.null_count() == text.null_count():
             return from_datetimes(instants).with_columns(is_local=not iso[3])
-    distinct = text.unique(maintain_order=True).alias("text")
+    distinct = text.unique(maintain_order=True)
     parts = distinct.str.extract_groups(_PATTERN).struct.unnest()
     days = _choose_order(parts, distinct, order)
     parsed = parts.select(
-        distinct,
         clock=days + _time_of_day() - _offset(),
         is_local=pl.col("utc").is_null() & pl.col("sign").is_null(),
     )
-    return text.alias("text").to_frame().join(parsed, on="text", how="left", maintain_order="left").drop("text")
+    return _for_each_row(text, distinct, parsed)
+
+
+def _for_each_row(text: pl.Series, distinct: pl.Series, parsed: pl.DataFrame) -> pl.DataFrame:
+    keyed = parsed.with_columns(text=distinct)
+    return text.alias("text").to_frame().join(keyed, on="text", how="left", maintain_order="left").drop("text")
 
 
 def _choose_order(parts: pl.DataFrame, text: pl.Series, order: str | None) -> pl.Series:
@@ -91,9 +113,9 @@ def _midnight(order: str) -> pl.Expr:
 
     year, month, day = part(0), part(1), part(2)
     short = year.cast(pl.Int32, strict=False)
-    year = (
-        pl.when(year.str.len_bytes() == 2).then(short + pl.when(short < 69).then(2000).otherwise(1900)).otherwise(short)
-    )
+    # Readings are from the past, so 15/01/60 is in 1960.
+    latest = datetime.now(UTC).year + _MOST_YEARS_AHEAD
+    year = pl.when(year.str.len_bytes() == 2).then(latest - (latest - short) % 100).otherwise(short)
     month = month.str.to_lowercase().str.head(3).replace({name: str(number) for number, name in enumerate(_MONTHS, 1)})
     text = pl.when(year >= 1000).then(pl.concat_str(year, month, day, separator="-"))
     return text.str.to_date("%Y-%m-%d", strict=False).dt.epoch("ms")

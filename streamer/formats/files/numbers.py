@@ -35,7 +35,11 @@ def read_numbers(sheet: Sheet, names: list[str], settings: InputSettings) -> dic
             numbers[name] = Numbers(cells.cast(pl.Float64))
         elif cells.dtype == pl.String and vocabulary.is_measurement(name, settings):
             values = cells.cast(pl.Float64, strict=False)
-            if is_plain and values.null_count() == cells.null_count():
+            if (
+                is_plain
+                and values.null_count() == cells.null_count()
+                and not _may_pass_a_thousand(sheet, cells, settings)
+            ):
                 numbers[name] = Numbers(values)
             else:
                 spelled[name] = _tidy(cells.drop_nulls().unique())
@@ -53,6 +57,14 @@ def read_numbers(sheet: Sheet, names: list[str], settings: InputSettings) -> dic
     return {name: _without_sentinels(numbers[name], settings) for name in names if name in numbers}
 
 
+def _may_pass_a_thousand(sheet: Sheet, cells: pl.Series, settings: InputSettings) -> bool:
+    """990, 995 and 1.000, where the separator leaves room for a decimal comma."""
+    if settings.files.decimal or sheet.separator in (",", None):
+        return False
+    is_grouped = cells.str.contains(r"^-?([1-9]\d{0,2}\.\d{3}|\d{1,3})$")
+    return is_grouped.all() and cells.str.contains(r"^-?\d{3}$").any() and cells.str.contains(".", literal=True).any()
+
+
 def _tidy(cells: pl.Series) -> pl.DataFrame:
     """Each distinct `cell`, with its `text` freed of spaces, accounting signs and a unit that most cells share."""
     text = (
@@ -64,7 +76,9 @@ def _tidy(cells: pl.Series) -> pl.DataFrame:
         .str.replace(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", "-${1}${2}")
     )
     units = text.str.extract(_UNIT).drop_nulls()
-    if 2 * len(units) > len(text) and units.n_unique() == 1:
+    # Beside a bare 900, the k of 1.2k is a multiplier.
+    is_scale = units.is_in(list("kKMG")).any() and text.str.contains(r"^[-+]?[\d.,]*[1-9][\d.,]*$").any()
+    if 2 * len(units) > len(text) and units.n_unique() == 1 and not is_scale:
         text = text.str.strip_suffix(units[0]).str.strip_chars()
     return pl.DataFrame({"cell": cells, "text": text})
 
@@ -90,7 +104,8 @@ def _read_spelled(
     point, comma = _parse(text, "."), _parse(text, ",")
     known = spread(point.is_not_null() | comma.is_not_null())
     junk = ~known & spread(~text.str.contains(_MISSING))
-    if known.sum() <= junk.sum() and (junk.any() or name not in settings.channels):
+    is_asked_for = name in settings.channels or name == settings.files.value
+    if known.sum() <= junk.sum() and not (is_asked_for and (known.any() or not junk.any())):
         return None
     mark = settings.files.decimal or (min(marks) if len(marks) == 1 else None)
     doubtful = spread(point.ne_missing(comma)) if not mark else None

@@ -14,6 +14,8 @@ from streamer.formats.files.times import CALENDAR_PARTS
 from streamer.settings.inputs import InputSettings
 
 _ROW_NUMBERS = frozenset({"no", "nr", "row", "index", "idx", "record", "unnamed0", "column1", "scan", "sample", ""})
+_MIDNIGHT = r"(?i)[ T](0?0:00(:00(\.0+)?)?|12:00(:00)? ?AM)\s*(Z|[-+][\d:]+)?$"
+_COMPACT_DATE = r"^(19|20)\d\d[01]\d[0-3]\d$"
 _MOST_CANDIDATES = 12
 _SAMPLE_ROWS = 20_000
 
@@ -31,11 +33,16 @@ def find_time_columns(sheet: Sheet, settings: InputSettings) -> list[str]:
         return [sheet.column_named(name, "--time-column") for name in given if name]
     filled = [name for name in sheet.columns if sheet.frame[name].null_count() < len(sheet.frame)]
     by_name = {vocabulary.plain(re.split(r"[(\[,]", name)[0]): name for name in reversed(filled)}
-    dated = [name for name in filled if looks_like_dates(sheet.frame[name])]
+    dated = [name for name in filled if looks_like_dates(sheet.frame[name]) or _holds_compact_dates(sheet.frame[name])]
     clocks = [name for name in filled if _most_match(sheet.frame[name], r"^\s*\d{1,2}:\d\d")]
-    named = by_name.get(vocabulary.find(by_name, vocabulary.TIME) or "?") or vocabulary.find(filled, vocabulary.TIME)
+    instants = {*dated, *(name for name in filled if vocabulary.is_time(name) and _has_time_of_day(sheet.frame[name]))}
+    named = _usual_time(by_name)
+    rival = _usual_time({key: name for key, name in by_name.items() if name in instants})
+    # Beside real dates that are no coarser, a `TS` of small numbers is a soil temperature.
+    if named and rival and named not in {*instants, by_name.get("time")}:
+        named = rival if sheet.frame[rival].n_unique() >= sheet.frame[named].n_unique() else named
     others = [name for name in dated if name != named]
-    if named and named == by_name.get("time") and not _has_time_of_day(sheet.frame[named]) and others:
+    if named and named == by_name.get("time") and others and _lacks_date(sheet.frame[named]):
         date = vocabulary.find(others, vocabulary.TIME) or others[0]
         return [date] if _has_time_of_day(sheet.frame[date]) else [date, named]
     smaller: tuple[str, ...]
@@ -55,9 +62,27 @@ def find_time_columns(sheet: Sheet, settings: InputSettings) -> list[str]:
     return days if by_name.get("hour") in days else days + [name for name in clocks if name not in days][:1]
 
 
+def _usual_time(by_name: dict[str, str]) -> str | None:
+    key = vocabulary.find(by_name, vocabulary.TIME)
+    return by_name[key] if key else vocabulary.find(by_name.values(), vocabulary.TIME)
+
+
 def _has_time_of_day(cells: pl.Series) -> bool:
-    """Whether it holds whole instants: dates with their times, or epoch numbers."""
-    return cells.dtype == pl.Datetime or _most_match(cells.head(50).cast(pl.String), r"[^:]{6}\d:\d\d|^\d{9}")
+    """Whether it holds whole instants: dates with their times, or epoch numbers. Exports pad dates with midnight."""
+    if cells.dtype == pl.Datetime:
+        return (cells.dt.truncate("1d") != cells).any()
+    if _most_match(cells, _MIDNIGHT) and cells.str.contains(rf"{_MIDNIGHT}|^[^:]*$").all():
+        return False
+    return _most_match(cells.head(50).cast(pl.String), r"[^:]{6}\d:\d\d|^\d{9}")
+
+
+def _lacks_date(cells: pl.Series) -> bool:
+    """09.05.00 looks like a date, but in a `time` beside one it is a time of day."""
+    return _most_match(cells, r"^\s*\d\d?\.\d\d\.\d\d\s*$") or not (looks_like_dates(cells) or _has_time_of_day(cells))
+
+
+def _holds_compact_dates(cells: pl.Series) -> bool:
+    return vocabulary.is_time(cells.name) and _most_match(cells.head(50).cast(pl.String), _COMPACT_DATE)
 
 
 def _most_match(cells: pl.Series, pattern: str) -> bool:
@@ -85,31 +110,38 @@ def find_roles(
         raise StreamerError("A long file needs both its columns named. Give --name-column and --value-column.")
 
     measured = [column for column in numeric if column not in stream and _is_measurement(sheet, column, settings)]
-    if pair and not (name or value) and not _is_long(sheet, pair, measured, clock, stream):
+    if pair and not (name or value) and not _is_long(sheet, pair, measured, clock, stream, numeric):
         pair = None
     if not is_settled:
+        _refuse_fractional_ids(sheet, stream)
         key = [*stream, pair[0]] if pair else stream
         spare = [column for column in others if column not in key and not (pair and column in pair)]
         stream += _columns_that_part_streams(sheet, clock, key, spare, measured)
         stream = stream or _sole_id(sheet, spare, measured)
-        if not stream and not pair:
-            _refuse_hidden_streams(
-                sheet, clock, [column for column in spare if column not in numeric], measured, numeric
-            )
+        key, channels = ([*stream, pair[0]], pair[1:]) if pair else (stream, measured)
+        values = [numeric[column] for column in channels if column in numeric]
+        labels = [column for column in spare if column not in (*stream, *measured) and not vocabulary.is_time(column)]
+        for label in labels[:_MOST_CANDIDATES]:
+            if _interleaves(sheet, clock, key, label, values):
+                raise _which_stream([*stream, label])
+        if repeats := _repeats(sheet, clock, key):
+            sheet.notes.append(f"{repeats:,} rows have the stream and time of another.")
     if pair:
         if pair[1] not in numeric:
             raise StreamerError(f"The column {listed(pair[1:])} holds no numbers. Name another with --value-column.")
         return Roles(stream, [pair[1]], pair[0])
-    return Roles(stream, _wanted([column for column in measured if column not in stream], settings), None)
+    return Roles(stream, _wanted(sheet, [column for column in measured if column not in stream], settings), None)
 
 
-def _wanted(measured: list[str], settings: InputSettings) -> list[str]:
+def _wanted(sheet: Sheet, measured: list[str], settings: InputSettings) -> list[str]:
     values = [column for column in measured if vocabulary.is_wanted(column, settings)]
     absent = [name for name in settings.channels if not any(vocabulary.matches(value, [name]) for value in measured)]
     if absent and not values:
         raise StreamerError(f"--channels names {listed(absent)}, but the columns of numbers are {listed(measured)}.")
     if not values:
         raise StreamerError("No column is left that holds numbers. Check --exclude, --separator and --decimal.")
+    if absent:
+        sheet.notes.append(f"Found no numbers for {listed(absent)}, which --channels names.")
     return values
 
 
@@ -126,11 +158,22 @@ def _is_measurement(sheet: Sheet, column: str, settings: InputSettings) -> bool:
     )
 
 
-def _is_long(sheet: Sheet, pair: tuple[str, str], measured: list[str], clock: pl.Series, stream: list[str]) -> bool:
+def _is_long(
+    sheet: Sheet,
+    pair: tuple[str, str],
+    measured: list[str],
+    clock: pl.Series,
+    stream: list[str],
+    numeric: dict[str, pl.Series],
+) -> bool:
     """A wide file may have columns called `type` and `value` among others."""
     if pair[1] not in measured:
         return False
-    return measured == [pair[1]] or _repeats(sheet, clock, [*stream, pair[0]]) < _repeats(sheet, clock, stream) / 2
+    return (
+        measured == [pair[1]]
+        or _repeats(sheet, clock, [*stream, pair[0]]) < _repeats(sheet, clock, stream) / 2
+        or _interleaves(sheet, clock, stream, pair[0], [numeric[pair[1]]])
+    )
 
 
 def _repeats(sheet: Sheet, clock: pl.Series, key: list[str]) -> int:
@@ -172,7 +215,6 @@ def _columns_that_part_streams(
             chosen = [column]
     if chosen:
         raise _which_stream(chosen)
-    sheet.notes.append(f"{repeats:,} rows have the stream and time of another.")
     return []
 
 
@@ -184,26 +226,37 @@ def _sole_id(sheet: Sheet, spare: list[str], measured: list[str]) -> list[str]:
     return [max(reversed(ids), key=lambda column: sizes[column])] if ids else []
 
 
-def _refuse_hidden_streams(
-    sheet: Sheet, clock: pl.Series, labels: list[str], measured: list[str], numeric: dict[str, pl.Series]
-) -> None:
-    """Sensors that never report at the same instant show as a label that keeps changing, and the values with it."""
-    if not labels or not measured:
-        return
+def _refuse_fractional_ids(sheet: Sheet, stream: list[str]) -> None:
+    """A column called `sensor` or `stream` may be what was measured."""
+    for column in stream:
+        cells = sheet.frame[column].drop_nulls().head(_SAMPLE_ROWS).cast(pl.String)
+        if cells.str.contains(r"^\s*-?\d+([.,]\d+)?\s*$").all() and cells.str.contains(r"[.,]0*[1-9]").any():
+            raise StreamerError(
+                f"The column {listed([column])} is named like an id, but holds fractions. If it names the stream, "
+                "give --stream-column. If it is measured, name it in --channels, and give --stream-name."
+            )
+
+
+def _interleaves(sheet: Sheet, clock: pl.Series, key: list[str], label: str, values: list[pl.Series]) -> bool:
+    """Whether `label` tells apart series that the `key` merges.
+
+    Sensors that never report at the same instant show as a label that keeps changing, and the values with it.
+    """
     order = clock.arg_sort().head(_SAMPLE_ROWS)
-    for label in labels[:_MOST_CANDIDATES]:
-        names = sheet.frame[label].gather(order)
-        if not 1 < names.n_unique() <= len(names) / 10 or names.ne_missing(names.shift()).sum() < len(names) / 4:
-            continue
-        change = pl.all().diff().abs()
-        values = pl.DataFrame([numeric[column].gather(order) for column in measured[:_MOST_CANDIDATES]])
-        ratios = values.select(change.over(pl.lit(names)).mean() / change.mean()).transpose().to_series()
-        if (ratios.drop_nans() < 0.5).sum() >= len(ratios) / 2:
-            raise _which_stream([label])
+    rows = sheet.frame.select(*key, label)[order]
+    if not values or not 1 < rows[label].n_unique() <= len(rows) / 10:
+        return False
+    groups = pl.DataFrame({"merged": rows.with_columns(pl.lit(0).alias(label)).hash_rows(), "parted": rows.hash_rows()})
+    if groups.select((pl.col("parted") != pl.col("parted").shift()).over("merged").sum()).item() < len(rows) / 4:
+        return False
+    change = pl.all().diff().abs()
+    within, across = (change.over(pl.lit(groups[name])).mean() for name in ("parted", "merged"))
+    ratios = pl.DataFrame([column.gather(order) for column in values[:_MOST_CANDIDATES]]).select(within / across)
+    return bool((ratios.transpose().to_series().drop_nans() < 0.5).sum() >= ratios.width / 2)
 
 
 def _which_stream(columns: list[str]) -> StreamerError:
     return StreamerError(
-        f"It seems to hold several streams, which {listed(columns)} may tell apart. "
-        "Name the stream's columns with --stream-column, or take all as one with --stream-name."
+        f"It seems to hold several streams, which {listed(columns)} may tell apart. Name the stream's columns with "
+        "--stream-column, or take all as one with --stream-name. If that is a part of the time, give --time-column."
     )

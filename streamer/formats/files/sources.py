@@ -17,6 +17,8 @@ from streamer.formats.files.sheet import Sheet, distinct_names
 from streamer.formats.syntax import mend_json
 from streamer.settings.inputs import FileSettings
 
+_PACKED = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")
+
 
 def open_sheet(source: Any, settings: FileSettings) -> Sheet:
     if isinstance(source, str | os.PathLike):
@@ -33,7 +35,7 @@ def open_sheet(source: Any, settings: FileSettings) -> Sheet:
 
 
 def is_pandas(source: Any) -> bool:
-    return hasattr(source, "iloc") and hasattr(source, "columns")
+    return hasattr(source, "iloc")
 
 
 def _from_bytes(data: bytes, settings: FileSettings) -> Sheet:
@@ -44,8 +46,8 @@ def _from_bytes(data: bytes, settings: FileSettings) -> Sheet:
             raise OSError(error) from None
     if data.startswith(b"PAR1"):
         return _from_frame(pl.read_parquet(io.BytesIO(data)))
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise StreamerError("It is a workbook or a zip archive. Save it as CSV, or unpack it.")
+    if data.startswith(_PACKED):
+        raise StreamerError("It is a workbook, or an archive other than gzip. Save it as CSV, or unpack it.")
     data = _as_utf8(data, settings.encoding)
     is_list = re.match(rb"\s*\[\s*\{", data)
     if is_list or re.search(rb'(?m)^\s*\{\s*"', data[:4096]):
@@ -87,16 +89,24 @@ def _leaves(column: pl.Series) -> list[pl.Series]:
             return [pl.repeat(None, len(column), eager=True).alias(column.name)]
         items = column.cast(pl.List(pl.Float64)).list
         return [items.get(place, null_on_oob=True).alias(f"{column.name}.{place}") for place in range(width)]
+    if column.dtype == pl.Duration:
+        return [column.dt.total_milliseconds() / 1000]
     return [column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum, pl.Time) else column]
 
 
 def _from_pandas(frame: Any) -> pl.DataFrame:
     """Column by column, since `pl.from_pandas` needs pyarrow."""
-    if frame.index.dtype.kind == "M" or any(frame.index.names):
-        frame = frame.reset_index()
+    frame = frame.to_frame("value" if frame.name is None else frame.name) if frame.ndim == 1 else frame
+    # Any index but row numbers may hold the time or the stream, unless it is a copy of columns.
+    is_kept = frame.index.dtype.kind not in "iu" or frame.index.name
+    frame = frame.reset_index(drop=not is_kept or set(frame.index.names) <= set(frame.columns), allow_duplicates=True)
     columns = {}
     for name, (_, cells) in zip(distinct_names(list(map(str, frame.columns))), frame.items(), strict=True):
-        if cells.dtype.kind == "M":
+        if str(cells.dtype).startswith("period"):
+            cells = cells.dt.to_timestamp()
+        if cells.dtype.kind == "m":
+            columns[name] = pl.Series(cells.to_numpy("timedelta64[ms]"))
+        elif cells.dtype.kind == "M":
             zone = "UTC" if cells.dt.tz else None
             instants = cells.dt.tz_convert(None) if zone else cells
             columns[name] = pl.Series(instants.to_numpy("datetime64[ms]")).dt.replace_time_zone(zone)

@@ -1,14 +1,15 @@
 """A file's time columns as epoch milliseconds."""
 
+import re
 from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from streamer.errors import StreamerError
 from streamer.formats import vocabulary
-from streamer.formats.files.dates import from_datetimes, parse_dates
+from streamer.formats.files.dates import from_datetimes, parse_by_pattern, parse_dates
 from streamer.formats.files.sheet import Sheet, listed
-from streamer.formats.scalars import MAX_TIME, NANOSECONDS, epoch_unit
+from streamer.formats.scalars import EPOCH_LIMITS, MAX_TIME, NANOSECONDS
 from streamer.settings.inputs import InputSettings
 
 CALENDAR_PARTS = ("year", "month", "day", "hour", "minute", "second")
@@ -17,14 +18,27 @@ _DAY = 86_400_000
 _SPREADSHEET_1970 = 25_569
 _SPREADSHEET_DAYS = (20_000, 60_000)
 _COMPACT_DIGITS = (6, 8, 10, 12, 14)
-_ELAPSED = {"ms": 1, "millis": 1, "us": 1e-3, "ns": 1e-6, "min": 60_000, "minutes": 60_000, "h": 3_600_000}
-_ELAPSED |= {"milliseconds": 1, "s": 1000, "sec": 1000, "seconds": 1000, "hours": 3_600_000, "days": _DAY}
+_LEAST_EPOCH = 10**8
+_USUALLY = 0.9
+_UNITS = {
+    "ns nanoseconds": 1e-6,
+    "us \u00b5s \u03bcs micros microseconds": 1e-3,
+    "ms msec millis milliseconds": 1,
+    "s sec secs second seconds": 1000,
+    "min mins minute minutes": 60_000,
+    "h hr hrs hour hours": 3_600_000,
+    "days": _DAY,
+}
+_MILLISECONDS = {name: size for names, size in _UNITS.items() for name in names.split()}
+_CLOCK_PARTS = ((3_600_000, 24), (60_000, 59), (1000, 61))
+"""The milliseconds in an hour, a minute and a second, and the most of each that a time of day has."""
+_ZONE = re.compile(r"(?:(?<![A-Za-z])(?i:utc|gmt)|(?<=[a-z])(?:UTC|GMT|Utc))(?: ?([-+])(\d\d?):?(\d\d)?)?[ )\]]*$")
 _SUMMARY = r"(?i)^\s*((grand |sub)?totals?|sum(me)?|average|avg|mean|min(imum)?|max(imum)?)\b"
 
 
 def read_times(sheet: Sheet, columns: list[str], settings: InputSettings) -> tuple[Sheet, pl.DataFrame]:
     """The rows that are readings, and their times as `dates` describes them."""
-    times = _parse(sheet, columns, settings)
+    times = _in_zone_of_header(_parse(sheet, columns, settings), columns)
     timeless = (times["clock"].abs() >= MAX_TIME).fill_null(True)
     if not timeless.any():
         return sheet, times
@@ -33,9 +47,30 @@ def read_times(sheet: Sheet, columns: list[str], settings: InputSettings) -> tup
         cells = rest.frame.select(pl.concat_str(columns, separator=" ", ignore_nulls=True).alias(" ".join(columns)))
         complaint = "is not a time. Mend the row, or give --time-column, --date-order, --time-format or --time-unit."
         rest.refuse(lost if lost.any() else ~lost, cells.to_series(), complaint)
+    _refuse_other_headers(sheet.filter(timeless & ((~timeless).cum_sum() > 0)), columns[0])
     if skipped := rest.frame.select(pl.any_horizontal(pl.all().cast(pl.String).str.contains(r"\S")).sum()).item():
         sheet.notes.append(f"Skipped {skipped:,} rows of units, totals or remarks.")
     return sheet.filter(~timeless), times.filter(~timeless)
+
+
+def _in_zone_of_header(times: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
+    """Loggers name the zone once, as in `timestamp_utc` or `Date Time, GMT-05:00`."""
+    zone = next(filter(None, map(_ZONE.search, columns)), None)
+    if not zone:
+        return times
+    sign, hours, minutes = zone.groups("0")
+    offset = (-60_000 if sign == "-" else 60_000) * (60 * int(hours) + int(minutes))
+    return times.with_columns(pl.col("clock") - offset * pl.col("is_local").cast(pl.Int64), is_local=False)
+
+
+def _refuse_other_headers(timeless: Sheet, time_column: str) -> None:
+    """Where files were joined, the rows under a different header would go to the wrong columns."""
+    cells = timeless.frame.select(pl.all().cast(pl.String).fill_null("").str.strip_chars(' \t"\ufeff'))
+    is_header = cells.select(pl.any_horizontal(pl.all() == time_column)).to_series()
+    for name in cells.columns if is_header.any() else ():
+        # A repeated name has a number after it.
+        if (differs := is_header & ~cells[name].is_in(["", name, re.sub(r"_\d+$", "", name)])).any():
+            timeless.refuse(differs, cells[name], "is in a header unlike the first. Give all rows the same columns.")
 
 
 def _holds_data(timeless: Sheet, time_columns: list[str]) -> pl.Series:
@@ -53,25 +88,26 @@ def _holds_data(timeless: Sheet, time_columns: list[str]) -> pl.Series:
 def _parse(sheet: Sheet, columns: list[str], settings: InputSettings) -> pl.DataFrame:
     first, *rest = (sheet.frame[name] for name in columns)
     pattern = settings.time_format
-    if not rest and first.dtype in (pl.Date, pl.Datetime):
-        return from_datetimes(first)
-    if pattern and pattern != "excel":
+    if pattern and pattern != "excel" and (rest or first.dtype not in (pl.Date, pl.Datetime)):
         text = sheet.frame.select(pl.concat_str(columns, separator=" ")).to_series().str.strip_chars()
-        return from_datetimes(text.str.to_datetime(pattern.replace(".%f", "%.f"), time_unit="ms", strict=False))
+        return parse_by_pattern(text, pattern)
 
-    if vocabulary.plain(first.name) == "year" or (len(rest) > 1 and _is_numeric(first)):
+    if first.dtype in (pl.Date, pl.Datetime):
+        times = from_datetimes(first)
+    elif vocabulary.plain(first.name) == "year" or (len(rest) > 1 and _is_numeric(first) and _size(first) < 10_000):
         parts = [pl.lit(_as_text(cells)) for cells in (first, *rest[:2])] + [pl.lit("1")] * 2
         times, rest = parse_dates(pl.select(pl.concat_str(parts[:3], separator="-")).to_series(), "ymd"), rest[2:]
     elif _is_numeric(first):
         times = _from_numbers(first, settings)
     else:
         times = parse_dates(first.cast(pl.String), settings.files.date_order)
-    for cells, scale in zip(rest, (3_600_000, 60_000, 1000), strict=False):
+    for cells, (scale, most) in zip(rest, _CLOCK_PARTS, strict=False):
         if _is_numeric(cells):
-            count = _as_float(cells)
-            times = times.with_columns(
-                pl.col("clock") + pl.when(count.is_between(0, 60)).then(count * scale).cast(pl.Int64)
-            )
+            count, unit = _as_float(cells), _unit_of(cells)
+            # With no unit named, 9.30 may be half past nine.
+            fits = count >= 0 if unit else count.is_between(0, most) & ((count % 1 == 0) | (scale == 1000))
+            since = pl.when(fits).then(count * (unit or scale)).round().cast(pl.Int64, strict=False)
+            times = times.with_columns(pl.col("clock") + pl.when(since <= _DAY).then(since))
         else:
             of_day = parse_dates("1970-01-01 " + cells.cast(pl.String), None)
             times = times.with_columns(pl.col("clock") + of_day["clock"], pl.col("is_local") & of_day["is_local"])
@@ -93,25 +129,42 @@ def _is_numeric(cells: pl.Series) -> bool:
     return cells.dtype.is_numeric() or (cells.dtype == pl.String and 2 * _as_float(some).null_count() < len(some))
 
 
+def _size(cells: pl.Series) -> float:
+    return abs(float(_as_float(cells).median() or 0))  # type: ignore[arg-type]
+
+
+def _unit_of(cells: pl.Series) -> float | None:
+    """The milliseconds in the unit that ends the column's name, as in `Time (min)`."""
+    return _MILLISECONDS.get("".join(vocabulary.words(cells.name)[-1:]))
+
+
+def _from_compact(numbers: pl.Series, digits: int) -> pl.DataFrame:
+    """20240131 or 2024013109, and so on down to seconds."""
+    text = numbers.cast(pl.Int64, strict=False).cast(pl.String)
+    text = (
+        (text + "01" * (digits == 6)).str.pad_end(14, "0").set((text.str.len_bytes() != digits).fill_null(False), None)
+    )
+    return parse_dates(text.str.replace(r"^(....)(..)(..)(..)(..)", "${1}-${2}-${3} ${4}:${5}:"), "ymd")
+
+
 def _from_numbers(cells: pl.Series, settings: InputSettings) -> pl.DataFrame:
     whole = cells.cast(pl.Int64, strict=False)
     is_whole = not cells.dtype.is_float() and whole.null_count() == cells.null_count()
     numbers = whole if is_whole else _as_float(cells)
-    size = abs(float(numbers.median() or 0))  # type: ignore[arg-type]
+    size, is_date = _size(numbers), any(word.startswith("date") for word in vocabulary.words(cells.name))
     if not settings.time_unit:
-        if size < 1e11 and (step := _ELAPSED.get("".join(vocabulary.words(cells.name)[-1:]))):
+        if size < 1e11 and (step := _unit_of(cells)):
             return pl.select(
                 clock=(numbers.cast(pl.Float64) * step).round().cast(pl.Int64, strict=False), is_local=False
             )
         # 20240131 is a date. As epoch seconds it would be in 1970.
         digits = len(str(int(min(size, 1e18))))
         if digits in _COMPACT_DIGITS and str(int(size))[:2] in ("19", "20"):
-            text = (numbers.cast(pl.Int64, strict=False).cast(pl.String) + "01" * (digits == 6)).str.pad_end(14, "0")
-            instants = text.str.to_datetime("%Y%m%d%H%M%S", time_unit="ms", strict=False)
-            if instants.null_count() == numbers.null_count():
-                return from_datetimes(instants)
+            times = _from_compact(numbers, digits)
+            if times["clock"].count() > _USUALLY * numbers.count():
+                return times
         may_be_days = numbers.drop_nulls().is_between(*_SPREADSHEET_DAYS).all()
-        if settings.time_format == "excel" or (may_be_days and "date" in cells.name.lower()):
+        if settings.time_format == "excel" or (may_be_days and is_date):
             # Days written with a few decimals miss the second by some milliseconds.
             seconds = ((numbers - _SPREADSHEET_1970) * (_DAY / 1000)).round()
             return pl.select(clock=seconds.cast(pl.Int64, strict=False) * 1000, is_local=True)
@@ -120,11 +173,18 @@ def _from_numbers(cells: pl.Series, settings: InputSettings) -> pl.DataFrame:
                 f"The column {listed([cells.name])} may count seconds, or days as spreadsheets do. "
                 "Give --time-unit s or --time-format excel."
             )
-    scale = NANOSECONDS[settings.time_unit or epoch_unit(size)]
-    if is_whole and scale <= 10**6:
-        clock = numbers // (10**6 // scale)
-    else:
-        clock = (numbers.cast(pl.Float64) * (scale / 10**3)).round().cast(pl.Int64, strict=False) // 10**3
+        if is_date and size < _LEAST_EPOCH:
+            raise StreamerError(
+                f"The column {listed([cells.name])} holds numbers such as {cells.drop_nulls()[0]}, too small for epoch times. "
+                "Give their pattern, as in --time-format %Y or --time-format %d%m%Y, or give --time-unit."
+            )
+    # As in messages, each number's own size tells its unit: a logger may have changed from seconds to milliseconds.
+    scale = pl.lit(NANOSECONDS[settings.time_unit or "ns"], pl.Int64)
+    for unit, limit in () if settings.time_unit else reversed(EPOCH_LIMITS.items()):
+        scale = pl.when(numbers.cast(pl.Float64).abs() < limit).then(NANOSECONDS[unit]).otherwise(scale)
+    clock = (pl.lit(numbers).cast(pl.Float64) * (scale / 10**3)).round().cast(pl.Int64, strict=False) // 10**3
+    if is_whole:
+        clock = pl.when(scale <= 10**6).then(pl.lit(numbers) // (10**6 // scale)).otherwise(clock)
     return pl.select(clock=clock, is_local=False)
 
 
@@ -146,6 +206,8 @@ def localise(sheet: Sheet, times: pl.DataFrame, series: pl.DataFrame, zone: Zone
     newest_first = (clock.diff() < 0).sum() > (clock.diff() > 0).sum()
     order = pl.col("clock") * (-1 if newest_first else 1)
     repeated = series.with_columns(clock=clock, day=clock // _DAY, twice=early != late)
-    has_turned = (order <= order.shift()).fill_null(False).cum_sum().over(*series.columns, "day", "twice") > 0
+    # Rows may share a stamp, so only hourly data turns without a step back.
+    turns = (order < order.shift()) | ((order == order.shift()) & (order.min() == order.max()))
+    has_turned = turns.fill_null(False).cum_sum().over(*series.columns, "day", "twice") > 0
     is_late = repeated.select(has_turned != newest_first).to_series()
     return late.zip_with(is_late, early).zip_with(is_local, clock)

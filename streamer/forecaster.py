@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 import math
 import os
 import zlib
@@ -19,10 +20,11 @@ from streamer.errors import StreamerError
 from streamer.forecasting.columns import Forecasts, Outcome, Readings
 from streamer.forecasting.engine import Engine
 from streamer.forecasting.model import Model
+from streamer.formats import vocabulary
 from streamer.formats.files import read_file
 from streamer.formats.files.output import forecast_frame
 from streamer.formats.files.sources import is_pandas
-from streamer.formats.refusals import Refused, engine_refusals
+from streamer.formats.refusals import Refused, describe_losses, engine_refusals
 from streamer.formats.scalars import Clock, to_number
 from streamer.settings import Settings
 from streamer.settings.loading import build_settings
@@ -30,6 +32,7 @@ from streamer.settings.loading import build_settings
 if TYPE_CHECKING:
     from streamer.training.round import Report
 
+_LOG = logging.getLogger(__name__)
 _BATCH_FORECASTS = 100_000
 _SIGNATURE = b"streamer forecaster 1\n"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -84,20 +87,25 @@ class Forecaster:
         """The id of the model in use."""
         return self._engine.model.id
 
-    def update(self, stream: str, time: datetime | float | str, values: Mapping[str, Any]) -> dict[str, Forecast]:
+    def update(
+        self, stream: str, time: datetime | np.datetime64 | float | str, values: Mapping[str, Any]
+    ) -> dict[str, Forecast]:
         """Take one reading and return each channel's forecast; none for a duplicate.
 
         `time` is a datetime, an epoch number or ISO 8601. Raises StreamerError for a reading that the daemon would
         send to the dead letters, such as a late one.
         """
+        moment: Any = time.astype("datetime64[ms]") if isinstance(time, np.datetime64) else time
         try:
-            stamp = self._clock.read(time.item() if isinstance(time, np.number) else time)
+            stamp = self._clock.read(_native(moment))
         except Refused as refused:
             raise StreamerError(refused.args[1]) from None
-        numbers = [to_number(value.item() if isinstance(value, np.generic) else value) for value in values.values()]
-        numbers = [np.nan if number in self.settings.input.missing else number for number in numbers]
+        given = self.settings.input
+        wanted = {str(name): value for name, value in values.items() if vocabulary.is_wanted(str(name), given)}
+        numbers = [to_number(_native(value)) for value in wanted.values()]
+        numbers = [np.nan if number in given.missing else number for number in numbers]
         # A table would leave out the missing values, whose series still get a forecast.
-        named = Readings.from_table([str(stream)], [0], [stamp], list(values), np.zeros(len(values)))
+        named = Readings.from_table([str(stream)], [0], [stamp], list(wanted), np.zeros(len(wanted)))
         forecasts = self._take(dataclasses.replace(named, value=np.array(numbers, float)))
         if forecasts.outcome[0] == Outcome.FORECAST:
             return _by_channel(forecasts)
@@ -111,7 +119,7 @@ class Forecaster:
         The columns are `stream`, `timestamp`, `channel`, `step`, `target`, `forecast`, `lower`, `upper`, `anomaly` and
         `warm`. The frame is pandas' if `data` was, and otherwise polars'.
         """
-        frame = pl.concat(map(forecast_frame, self.batches(data)))
+        frame = pl.concat(map(forecast_frame, _warning_of_losses(self.batches(data))))
         return _to_pandas(frame) if is_pandas(data) else frame
 
     def batches(self, data: Any, progress: Callable[[int, int], None] | None = None) -> Iterator[Forecasts]:
@@ -125,7 +133,7 @@ class Forecaster:
 
     def prime(self, data: Any, progress: Callable[[int, int], None] | None = None) -> None:
         """Take the readings as history: they build up the streams' state, and nothing is returned."""
-        for _ in self.batches(data, progress):
+        for _ in _warning_of_losses(self.batches(data, progress)):
             pass
 
     def train(self, data: Any, progress: Callable[[int, int], None] | None = None) -> "Report":
@@ -180,7 +188,24 @@ class Forecaster:
             return self._engine.forecast(readings)
 
     def _read(self, data: Any) -> Readings:
-        return data if isinstance(data, Readings) else read_file(data, self.settings).readings
+        if isinstance(data, Readings):
+            return data
+        table = read_file(data, self.settings)
+        _LOG.info("%s", table.description)
+        return table.readings
+
+
+def _native(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _warning_of_losses(batches: Iterator[Forecasts]) -> Iterator[Forecasts]:
+    counts = np.zeros(len(Outcome), np.int64)
+    for forecasts in batches:
+        counts += np.bincount(forecasts.outcome, minlength=len(Outcome))
+        yield forecasts
+    for loss in describe_losses(counts):
+        _LOG.warning("%s", loss)
 
 
 @contextlib.contextmanager

@@ -29,6 +29,8 @@ class History:
     """NaN where it is missing, or the engine refused it."""
     cadence: Ints
     """How soon the engine then expected the next."""
+    outcome: Ints
+    """What became of its reading."""
 
     @classmethod
     def of(cls, readings: Readings, settings: Settings) -> Self:
@@ -39,18 +41,20 @@ class History:
             outcomes.append(forecasts.outcome)
             due.append(forecasts.targets[:, 0])
         owners = readings.owners()
-        taken = (np.concatenate(outcomes) == Outcome.FORECAST)[owners] & (np.abs(readings.value) <= LARGEST_VALUE)
+        outcome = np.concatenate(outcomes)[owners]
+        taken = (outcome == Outcome.FORECAST) & (np.abs(readings.value) <= LARGEST_VALUE)
         pairs, series = np.unique(
             readings.stream[owners] * len(readings.channels) + readings.channel, return_inverse=True
         )
         time = readings.time[owners]
-        stamped = cls(series, len(pairs), time, np.where(taken, readings.value, np.nan), np.concatenate(due) - time)
+        value = np.where(taken, readings.value, np.nan)
+        stamped = cls(series, len(pairs), time, value, np.concatenate(due) - time, outcome)
         return dataclasses.replace(stamped, time=time + stamped._spread())
 
     def first(self, count: int) -> Self:
         """What had come by then."""
-        cut = slice(count)
-        return type(self)(self.series[cut], self.series_count, self.time[cut], self.value[cut], self.cadence[cut])
+        columns = ("series", "time", "value", "cadence", "outcome")
+        return dataclasses.replace(self, **{name: getattr(self, name)[:count] for name in columns})
 
     def only(self, kept: NDArray[np.bool_]) -> Self:
         return dataclasses.replace(self, value=np.where(kept, self.value, np.nan))

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -17,8 +18,9 @@ from streamer.evaluation.plan import Plan, usual_horizon
 from streamer.evaluation.results import Backtest, Channel, Comparison, Data, FoldResult, Scores, Training, moment
 from streamer.evaluation.scoring import Truth
 from streamer.evaluation.verdict import settings_to_deploy, verdict
-from streamer.forecasting.columns import Readings
+from streamer.forecasting.columns import Outcome, Readings
 from streamer.formats.files import read_file
+from streamer.formats.refusals import describe_losses
 from streamer.settings import Settings
 from streamer.settings.learning import TrainingSettings
 from streamer.settings.loading import build_settings
@@ -27,6 +29,7 @@ from streamer.training.sample import Sample
 Stages = Callable[[str], contextlib.AbstractContextManager[Progress]]
 
 MOST_VALUES = 1_000_000
+_LOG = logging.getLogger(__name__)
 _MOST_STREAMS = 10_000
 _FEWEST_VALUES = 1000
 _POORLY_MATCHED = 0.8
@@ -53,8 +56,11 @@ def backtest(
     """
     plan = Plan(folds, window, gap, threshold)
     settings = settings if isinstance(settings, Settings) else build_settings(settings or {})
-    given = data if isinstance(data, Readings) else read_file(data, settings).readings
-    readings = _bounded(given, sampling(settings, values).training)
+    if not isinstance(data, Readings):
+        table = read_file(data, settings)
+        _LOG.info("%s", table.description)
+        data = table.readings
+    readings = _bounded(data, sampling(settings, values).training)
     if horizon is None:
         chosen = "horizon" in settings.forecast.model_fields_set
         horizon = settings.forecast.horizon if chosen else usual_horizon(readings)
@@ -67,7 +73,7 @@ def backtest(
     with progress("Laying out the folds"):
         walk = _Walk(list(make_folds(readings, settings, plan)), plan, progress)
     result = walk.result(streamer, field)
-    notes = _notes(result, len(given))
+    notes = [*walk.losses, *_notes(result, len(data))]
     return msgspec.structs.replace(
         result, verdict=verdict(result), deploy=settings_to_deploy(result, settings), notes=notes
     )
@@ -96,10 +102,13 @@ class _Walk:
         self._forecast = self._last.settings.forecast
         self._truths = list(map(Truth.of, folds))
         self._truth = Truth.pool(self._truths, self._last)
+        starts = self._last.readings.starts
+        outcomes = self._last.history.outcome[starts[:-1][np.diff(starts) > 0]]
+        self.losses = describe_losses(np.bincount(outcomes, minlength=len(Outcome)))
         if not self._truth.scored.any():
+            remedy = " ".join(self.losses) or "Check --stream-column and --time-column."
             raise StreamerError(
-                "No reading of the later half comes when a forecast expects one, so nothing can be scored. "
-                "Check --stream-column and --time-column."
+                f"No reading of the later half comes when a forecast expects one, so nothing can be scored. {remedy}"
             )
 
     def result(self, streamer: Served, field: Mapping[str, Contender]) -> Backtest:

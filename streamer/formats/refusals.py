@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamer.forecasting.columns import NOWHERE, Forecasts, Outcome
+from streamer.forecasting.columns import NOWHERE, Forecasts, Ints, Outcome
 from streamer.formats.record import Record
 
 REASONS = (
@@ -67,6 +67,15 @@ def engine_refusals(forecasts: Forecasts) -> list[Refusal]:
     columns = (forecasts.readings.offset, forecasts.readings.index, forecasts.outcome)
     rows = zip(*(column[refused].tolist() for column in columns), strict=True)
     return [Refusal(offset, index, *ENGINE_REFUSALS[outcome]) for offset, index, outcome in rows]
+
+
+def describe_losses(counts: Ints) -> list[str]:
+    """A sentence for each reason that the engine refused readings for. `counts` has an item for each Outcome."""
+    return [
+        f"No forecast for {counts[outcome]:,} readings ({reason}). {detail}"
+        for outcome, (reason, detail) in ENGINE_REFUSALS.items()
+        if counts[outcome]
+    ]
 
 
 def dead_letter(

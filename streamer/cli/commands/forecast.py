@@ -87,7 +87,7 @@ def _write(forecaster: "Forecaster", readings: "Readings", out: IO[bytes]) -> No
 
     from streamer.forecasting.columns import Outcome
     from streamer.formats.files.output import CsvWriter
-    from streamer.formats.refusals import ENGINE_REFUSALS
+    from streamer.formats.refusals import describe_losses
 
     outcomes = np.zeros(len(Outcome), np.int64)
     with (
@@ -99,8 +99,7 @@ def _write(forecaster: "Forecaster", readings: "Readings", out: IO[bytes]) -> No
             outcomes += np.bincount(forecasts.outcome, minlength=len(Outcome))
     if duplicates := outcomes[Outcome.DUPLICATE]:
         click.echo(f"No forecast for {duplicates:,} readings that repeat another.", err=True)
-    for outcome, (reason, detail) in ENGINE_REFUSALS.items():
-        if outcomes[outcome]:
-            click.echo(f"No forecast for {outcomes[outcome]:,} readings ({reason}). {detail}", err=True)
+    for loss in describe_losses(outcomes):
+        click.echo(loss, err=True)
     if not outcomes[Outcome.FORECAST]:
         raise StreamerError("Every reading was refused, for the reasons above.")

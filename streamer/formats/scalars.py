@@ -27,6 +27,11 @@ SWITCHES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
 
 _NUMBER = re.compile(r"\s*+[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?\s*+", re.ASCII)
 is_numeral = _NUMBER.fullmatch
+_COMPACT = re.compile(r"(20\d{6})(\d{4}|\d{6})")
+"""202401310930, with or without seconds. As epoch milliseconds it would be in 1976, or centuries away."""
+_PAST_COMPACT_MINUTES = 21 * 10**10
+_ZONE_NAME = re.compile(r"(?<=[-+]\d{4}) \w+$|\[[\w/+-]+\]$")
+"""What Go and Java write after the offset."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -130,8 +135,10 @@ class Clock:
                 least, most = min(column), max(column)
                 if least < 0 or (unit := self._unit or epoch_unit(least)) != (self._unit or epoch_unit(most)):
                     return None
-                self.read(most)
                 scale = NANOSECONDS[unit]
+                may_be_compact = unit == "ms" and not self._unit and least < _PAST_COMPACT_MINUTES
+                if may_be_compact or most * scale // 10**6 >= MAX_TIME:
+                    return None
                 return column if unit == "ms" else [number * scale // 10**6 for number in column]
             if kinds == {str} and all(map(operator.contains, column, itertools.repeat(":"))):
                 column = list(map(datetime.fromisoformat, column))
@@ -139,13 +146,15 @@ class Clock:
                 return None
             spans = map(operator.sub, column, itertools.repeat(_EPOCH))
             times = list(map(operator.floordiv, spans, itertools.repeat(_MILLISECOND)))
-        except (Refused, TypeError, ValueError, OverflowError):
+        except (TypeError, ValueError, OverflowError):
             return None
         return times if min(times) > -MAX_TIME and max(times) < MAX_TIME else None
 
     def _from_number(self, number: float) -> int:
         scale = NANOSECONDS[self._unit or epoch_unit(abs(number))]
         if isinstance(number, int):
+            if not self._unit and (compact := _COMPACT.fullmatch(str(number))):
+                return self._from_other("T".join(compact.groups()))
             return number * scale // 10**6
         return round(number * (scale / 10**3)) // 10**3
 
@@ -155,7 +164,7 @@ class Clock:
         elif isinstance(value, str):
             if ":" not in value and is_numeral(value):
                 return self._from_number(int(value) if value.isdigit() else float(value))
-            value = datetime.fromisoformat(value.replace(" UTC", "Z"))
+            value = datetime.fromisoformat(_ZONE_NAME.sub("", value).replace(" UTC", "Z").upper())
         elif type(value) is date:
             value = datetime(value.year, value.month, value.day)
         elif not isinstance(value, datetime):

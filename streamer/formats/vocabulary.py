@@ -20,8 +20,9 @@ SENSOR = _ranks("sensorid sensorname sensor")
 TIME = _ranks("""
     timestamp ts datetime eventtime eventtimestamp measuredat observedat recordedat sampledat timestampms timestampns
     timestampus timestamputc datetimeutc timeutc utctime timems tsms unixtime unixtimestamp epoch epochms epochtime
-    measurementtime readingtime sampletime devicetime time date createdat lastupdated updatedat lastseen sentat
-    publishedat receivedat utc ds
+    measurementtime readingtime sampletime devicetime time date devicetimestamp measurementtimestamp readingtimestamp
+    eventts timestampseconds collectedat capturedat reportedat lastupdated updatedat createdat lastseen sentat
+    publishedat receivedat servertime utc ds
 """)
 NAME = _ranks("""
     channel metric metricname field measurement measure measurename parameter variable quantity signal tag tagname
@@ -81,13 +82,19 @@ def find_stream_and_pair(
     """The fields that name the stream, and those of a name and value pair. Any that are given are kept."""
     found = tuple(path for path in stream if path in paths) if stream else find_stream([p for p in paths if p != name])
     rest = [path for path in paths if path not in found]
-    name, value = name or find(rest, NAME), value or find(rest, VALUE)
+    name, value = name or find(rest, NAME), value or _sole_value(rest)
     if value not in rest:
         return found, None
     if not name and not stream and len(found) == 2 and not plain(found[1]).endswith("id"):
         # In {"device": "a", "sensor": "humidity", "value": 40} the sensor is the channel.
         return found[:1], (found[1], value)
     return found, (name, value) if name in rest else None
+
+
+def _sole_value(paths: Sequence[str]) -> str | None:
+    """`temperature.value` beside `humidity.value` is a channel of its own, and no half of a pair."""
+    ranks = sorted(filter(None, (_rank(path, VALUE) for path in paths)))
+    return ranks[0][2] if ranks and not any(rank[:2] == ranks[0][:2] for rank in ranks[1:]) else None
 
 
 def is_id(path: str) -> bool:
@@ -106,8 +113,10 @@ def names_place(path: str) -> bool:
 
 def is_time(path: str) -> bool:
     # A bare `AT` is an air temperature, and `cycle_time` is a measurement.
-    spelled = words(path.rpartition(".")[2])
-    return _rank(path, TIME) is not None or (len(spelled) > 1 and spelled[-1] in _TIME_WORDS)
+    holder, _, field = path.rpartition(".")
+    spelled = words(field)
+    is_part = plain(holder.rpartition(".")[2]) in ("timestamp", "ts", "datetime", "date")  # as in `timestamp.nanos`
+    return is_part or _rank(path, TIME) is not None or (len(spelled) > 1 and spelled[-1] in _TIME_WORDS)
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:

@@ -29,7 +29,7 @@ class History:
     """NaN where it is missing, or the engine refused it."""
     cadence: Ints
     """How soon the engine then expected the next."""
-    outcome: Ints
+    outcome: NDArray[np.uint8]
     """What became of its reading."""
 
     @classmethod

@@ -67,6 +67,9 @@ TIMES = {
     "an index of periods": pd.DataFrame({"x": range(48)}, pd.PeriodIndex(HOURS, freq="h")),
     "an index of text": pd.DataFrame({"x": range(48)}, list(map(str, HOURS))),
     "an index that copies a column": pd.DataFrame({"time": HOURS, "x": range(48)}).set_index("time", drop=False),
+    "row numbers in two levels": pd.DataFrame(
+        {"time": HOURS, "x": range(48)}, pd.MultiIndex.from_product([range(2), range(24)])
+    ),
     "durations": pl.DataFrame({"time": [timedelta(milliseconds=ms(m)) for m in HOURS], "x": range(48)}),
     "a column of bytes": pl.DataFrame({"time": HOURS, "raw": [b"\xff"] * 48, "x": range(48)}),
 }

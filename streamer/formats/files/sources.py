@@ -97,9 +97,14 @@ def _leaves(column: pl.Series) -> list[pl.Series]:
 def _from_pandas(frame: Any) -> pl.DataFrame:
     """Column by column, since `pl.from_pandas` needs pyarrow."""
     frame = frame.to_frame("value" if frame.name is None else frame.name) if frame.ndim == 1 else frame
-    # Any index but row numbers may hold the time or the stream, unless it is a copy of columns.
-    is_kept = frame.index.dtype.kind not in "iu" or frame.index.name
-    frame = frame.reset_index(drop=not is_kept or set(frame.index.names) <= set(frame.columns), allow_duplicates=True)
+    # The index may hold the time or the stream, unless it numbers the rows or copies a column.
+    levels = [frame.index.get_level_values(place) for place in range(frame.index.nlevels)]
+    kept = [
+        place
+        for place, level in enumerate(levels)
+        if (level.dtype.kind not in "iuf" if level.name is None else level.name not in frame.columns)
+    ]
+    frame = frame.reset_index(kept, allow_duplicates=True)
     columns = {}
     for name, (_, cells) in zip(distinct_names(list(map(str, frame.columns))), frame.items(), strict=True):
         if str(cells.dtype).startswith("period"):

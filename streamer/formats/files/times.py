@@ -175,7 +175,7 @@ def _from_numbers(cells: pl.Series, settings: InputSettings) -> pl.DataFrame:
             )
         if is_date and size < _LEAST_EPOCH:
             raise StreamerError(
-                f"The column {listed([cells.name])} holds numbers such as {cells.drop_nulls()[0]}, too small for epoch times. "
+                f"The column {listed([cells.name])} holds numbers that are too small for epoch times. "
                 "Give their pattern, as in --time-format %Y or --time-format %d%m%Y, or give --time-unit."
             )
     # As in messages, each number's own size tells its unit: a logger may have changed from seconds to milliseconds.

@@ -1,11 +1,17 @@
 """Why a reading was not taken, and the dead letter that says so."""
 
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamer.forecasting.columns import NOWHERE, Forecasts, Ints, Outcome
 from streamer.formats.record import Record
+
+Letter = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]
+"""A dead letter's key, value and headers."""
 
 REASONS = (
     "unreadable",
@@ -38,8 +44,7 @@ ENGINE_REFUSALS = {
     ),
 }
 _FRAMING_BYTES = 256
-_WHOLE_COPIES = 100
-_LATER_COPY_BYTES = 8192
+_LETTERS_A_MESSAGE = 100
 
 
 class Refusal(NamedTuple):
@@ -78,18 +83,34 @@ def describe_losses(counts: Ints) -> list[str]:
     ]
 
 
-def dead_letter(
-    record: Record, refusal: Refusal, topic: str, partition: int, max_bytes: int
-) -> tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]:
-    """The key, value and headers of a Kafka record's dead letter, cut to fit in `max_bytes` with its framing."""
+def write_letters(refused: Iterable[tuple[Record, Refusal, int]], topic: str, max_bytes: int) -> Iterator[Letter]:
+    """The dead letters of refusals, each between its record and its partition, with a message's together and in order.
+
+    Every letter holds the whole message. So past a hundred, refusals of one reason share letters, or one large message
+    of late readings would become gigabytes.
+    """
+    for _, of_message in itertools.groupby(refused, lambda item: (item[2], item[1].offset)):
+        records, refusals, partitions = zip(*of_message, strict=True)
+        size = -(-len(refusals) // _LETTERS_A_MESSAGE)
+        by_reason = defaultdict(list)
+        for refusal in refusals:
+            by_reason[refusal.reason].append(refusal)
+        shares = (alike[first : first + size] for alike in by_reason.values() for first in range(0, len(alike), size))
+        for share in sorted(shares):
+            yield _letter(records[0], share, topic, partitions[0], max_bytes)
+
+
+def _letter(record: Record, refusals: list[Refusal], topic: str, partition: int, max_bytes: int) -> Letter:
+    """It is cut to fit in `max_bytes` with its framing."""
+    refusal = refusals[0]
     fields: dict[str, object] = {"reason": refusal.reason, "detail": refusal.detail, "topic": topic}
     fields |= {"partition": partition, "offset": refusal.offset}
     if refusal.index != NOWHERE:
         fields["index"] = refusal.index
+    if len(refusals) > 1:
+        fields |= {"last_index": refusals[-1].index, "count": len(refusals)}
     headers = [(name, str(value).encode()) for name, value in fields.items()]
     key, value = record.key, record.value
-    if refusal.index >= _WHOLE_COPIES:  # Or one large message of late readings would become gigabytes.
-        max_bytes = min(max_bytes, _LATER_COPY_BYTES)
     room = max(0, max_bytes - _FRAMING_BYTES - sum(len(name) + len(text) for name, text in headers))
     size = len(key or b"") + len(value or b"")
     if size > room:

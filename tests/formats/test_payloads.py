@@ -8,7 +8,7 @@ import pytest
 from streamer.forecasting.engine import Engine
 from streamer.forecasting.model import Model
 from streamer.formats.decoder import Decoder
-from streamer.formats.refusals import Refusal, dead_letter
+from streamer.formats.refusals import Refusal, write_letters
 from streamer.settings.loading import build_settings
 from testbed.payloads import FORMATS, ONE_CHANNEL, Record, as_rows, decode, render, schema_registry, schemas_for
 
@@ -255,8 +255,8 @@ def test_refusals(body, reason):
 def test_dead_letters_keep_the_bytes_or_say_that_they_are_cut():
     record, refused = Record(b"x" * 5000, key=b"k"), Refusal(7, -1, "unreadable", "Mend it.")
     headers = {"reason": b"unreadable", "detail": b"Mend it.", "topic": b"plant", "partition": b"2", "offset": b"7"}
-    assert dead_letter(record, refused, "plant", 2, 10_000) == (b"k", record.value, list(headers.items()))
-    key, value, marked = dead_letter(record, refused._replace(index=3), "plant", 2, 1000)
+    assert [*write_letters([(record, refused, 2)], "plant", 10_000)] == [(b"k", record.value, list(headers.items()))]
+    [(key, value, marked)] = write_letters([(record, refused._replace(index=3), 2)], "plant", 1000)
     assert (key, dict(marked)) == (b"k", headers | {"index": b"3", "cut": b"5001"})
     assert 500 < len(value) < 750
 

@@ -21,10 +21,17 @@ MAX_NAME = 256
 MAX_TIME = 9 * 10**12
 """Times are within this many milliseconds of 1970: the years 1685 to 2255."""
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+EPOCH_LIMITS = {"s": 1e11, "ms": 1e14, "us": 1e17}
+"""In its unit, an epoch time from 1973 on is under this limit and not under the one before."""
 SWITCHES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
 
 _NUMBER = re.compile(r"\s*+[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?\s*+", re.ASCII)
 is_numeral = _NUMBER.fullmatch
+_COMPACT = re.compile(r"(20\d{6})(\d{4}|\d{6})")
+"""202401310930, with or without seconds. As epoch milliseconds it would be in 1976, or centuries away."""
+_PAST_COMPACT_MINUTES = 21 * 10**10
+_ZONE_NAME = re.compile(r"(?<=[-+]\d{4}) \w+$|\[[\w/+-]+\]$")
+"""What Go and Java write after the offset."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -89,7 +96,10 @@ def join_names(parts: Sequence[str]) -> str:
 
 def epoch_unit(size: float) -> str:
     """The unit in which an epoch time of this size falls after 1973."""
-    return "s" if size < 1e11 else "ms" if size < 1e14 else "us" if size < 1e17 else "ns"
+    for unit, limit in EPOCH_LIMITS.items():
+        if size < limit:
+            return unit
+    return "ns"
 
 
 class Clock:
@@ -125,8 +135,10 @@ class Clock:
                 least, most = min(column), max(column)
                 if least < 0 or (unit := self._unit or epoch_unit(least)) != (self._unit or epoch_unit(most)):
                     return None
-                self.read(most)
                 scale = NANOSECONDS[unit]
+                may_be_compact = unit == "ms" and not self._unit and least < _PAST_COMPACT_MINUTES
+                if may_be_compact or most * scale // 10**6 >= MAX_TIME:
+                    return None
                 return column if unit == "ms" else [number * scale // 10**6 for number in column]
             if kinds == {str} and all(map(operator.contains, column, itertools.repeat(":"))):
                 column = list(map(datetime.fromisoformat, column))
@@ -134,13 +146,15 @@ class Clock:
                 return None
             spans = map(operator.sub, column, itertools.repeat(_EPOCH))
             times = list(map(operator.floordiv, spans, itertools.repeat(_MILLISECOND)))
-        except (Refused, TypeError, ValueError, OverflowError):
+        except (TypeError, ValueError, OverflowError):
             return None
         return times if min(times) > -MAX_TIME and max(times) < MAX_TIME else None
 
     def _from_number(self, number: float) -> int:
         scale = NANOSECONDS[self._unit or epoch_unit(abs(number))]
         if isinstance(number, int):
+            if not self._unit and (compact := _COMPACT.fullmatch(str(number))):
+                return self._from_other("T".join(compact.groups()))
             return number * scale // 10**6
         return round(number * (scale / 10**3)) // 10**3
 
@@ -150,7 +164,7 @@ class Clock:
         elif isinstance(value, str):
             if ":" not in value and is_numeral(value):
                 return self._from_number(int(value) if value.isdigit() else float(value))
-            value = datetime.fromisoformat(value.replace(" UTC", "Z"))
+            value = datetime.fromisoformat(_ZONE_NAME.sub("", value).replace(" UTC", "Z").upper())
         elif type(value) is date:
             value = datetime(value.year, value.month, value.day)
         elif not isinstance(value, datetime):

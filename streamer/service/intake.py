@@ -16,7 +16,7 @@ from aiokafka import TopicPartition
 from streamer.errors import StreamerError
 from streamer.forecasting.columns import Forecasts, Ints, Readings
 from streamer.formats.decoder import Decoder
-from streamer.formats.refusals import Refusal, dead_letter
+from streamer.formats.refusals import Refusal, write_letters
 from streamer.formats.registry import RegistryUnavailable
 from streamer.settings import Settings
 from streamer.settings.serving import KafkaSettings
@@ -94,8 +94,7 @@ class Batch(NamedTuple):
 def dead_letters(
     refused: Iterable[tuple[Any, Refusal, int]], partition: TopicPartition, kafka: KafkaSettings
 ) -> Parcel:
-    topic = kafka.source(partition.topic)
-    letters = [dead_letter(record, refusal, topic, number, kafka.output_bytes) for record, refusal, number in refused]
+    letters = write_letters(refused, kafka.source(partition.topic), kafka.output_bytes)
     return Parcel(kafka.dead_letter_topic, partition.partition, *zip(*letters, strict=True))
 
 

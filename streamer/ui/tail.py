@@ -28,7 +28,7 @@ def forecast_lines(records: Sequence[Record], as_json: bool) -> Iterator[str]:
 def dead_letter_lines(records: Sequence[Record], as_json: bool) -> Iterator[str]:
     for record in records:
         letter: dict[str, Any] = {name: _text(value) for name, value in record.headers}
-        numbers = ("partition", "offset", "index", "cut")
+        numbers = ("partition", "offset", "index", "last_index", "count", "cut")
         letter |= {name: int(letter[name]) for name in numbers if (letter.get(name) or "").isdecimal()}
         letter |= {"time": record.timestamp, "key": _text(record.key), "value": _text(record.value)}
         if as_json:

@@ -76,10 +76,11 @@ def admit(
     work: Record,
     outcome: NDArray[np.uint8],
     first: int,
+    end: int,
 ) -> int:
-    """Fill `work` (m) and `outcome` (n) from reading `first` on. Returns n, or the reading it needs more room for."""
+    """Fill `work` (m) and `outcome` (n) from reading `first`. Returns `end`, or the reading it needs more room for."""
     partition, counts = tables.partition[0], tables.counts[0]
-    for i in range(first, len(batch.slot)):
+    for i in range(first, end):
         if counts.slots_used + batch.starts[i + 1] - batch.starts[i] > len(tables.series):
             return i
         stream = tables.streams[batch.slot[i]]
@@ -97,7 +98,7 @@ def admit(
             _note_activity(i, batch, stream, partition, limits, work)
             counts.changed += 1 - stream.changed
             stream.changed = 1
-    return len(batch.slot)
+    return end
 
 
 @inner

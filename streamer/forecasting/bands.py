@@ -79,10 +79,22 @@ class Answers(NamedTuple):
 
 @kernel
 def answer(
-    table: Record, starts: Ints, work: Record, guesses: Guesses, aim: Aim, bounds: Floats, first: int, out: Answers
+    table: Record,
+    first: int,
+    end: int,
+    starts: Ints,
+    work: Record,
+    guesses: Guesses,
+    aim: Aim,
+    bounds: Floats,
+    base: int,
+    out: Answers,
 ) -> None:
-    """`bounds` has each channel's least and greatest forecast, and `first` the batch's place of the first value."""
-    for i in range(len(starts) - 1):
+    """For the readings from `first` to `end`.
+
+    `bounds` has each channel's least and greatest forecast, and `base` is the batch's place of the chunk's first value.
+    """
+    for i in range(first, end):
         warm, pacer = True, -1
         for j in range(starts[i], starts[i + 1]):
             item = work[j]
@@ -106,7 +118,7 @@ def answer(
             warm &= item.steps >= WARM_AFTER
             if pacer < 0 or (item.steps == 1, item.cadence) < (work[pacer].steps == 1, work[pacer].cadence):
                 pacer = j
-        out.warm[i], out.pacer[i] = warm and pacer >= 0, first + max(pacer, 0)
+        out.warm[i], out.pacer[i] = warm and pacer >= 0, base + max(pacer, 0)
 
 
 @inner

@@ -98,10 +98,7 @@ class Readings:
 
     def __getitem__(self, which: slice | NDArray[np.integer] | NDArray[np.bool_]) -> Self:
         """The readings picked by a slice, a mask or an array of positions."""
-        first = self.starts[:-1][which]
-        counts = self.starts[1:][which] - first
-        starts = _starts(counts)
-        values = np.repeat(first - starts[:-1], counts) + np.arange(starts[-1])
+        starts, values = _pick(self.starts, which)
         stream, time, offset, index, record_time = (
             np.ascontiguousarray(column[which])
             for column in (self.stream, self.time, self.offset, self.index, self.record_time)
@@ -139,6 +136,21 @@ class Forecasts:
     """(m) The same for "the last value stays"."""
     covered: Floats
     """(m) 1 where the value fell inside the band before it, else 0."""
+
+    def __getitem__(self, which: NDArray[np.bool_]) -> Self:
+        starts, values = _pick(self.readings.starts, which)
+        pacer = (self.pacer - self.readings.starts[:-1])[which] + starts[:-1]
+        columns = self.forecast, self.lower, self.upper, self.anomaly, self.error, self.naive_error, self.covered
+        head = self.readings[which], self.model, self.outcome[which], self.warm[which], pacer, self.targets[values]
+        return type(self)(*head, *(column[values] for column in columns))
+
+
+def _pick(starts: Ints, which: slice | NDArray[np.integer] | NDArray[np.bool_]) -> tuple[Ints, Ints]:
+    """The `starts` of the picked readings, and the places of their values."""
+    first = starts[:-1][which]
+    counts = starts[1:][which] - first
+    picked = _starts(counts)
+    return picked, np.repeat(first - picked[:-1], counts) + np.arange(picked[-1])
 
 
 def _starts(counts: Ints) -> Ints:

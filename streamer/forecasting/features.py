@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.forecasting import levels
-from streamer.forecasting.admission import Tables
 from streamer.forecasting.candidates import CANDIDATES, look_ahead
 from streamer.forecasting.columns import Ints, Singles
 from streamer.forecasting.compiling import clip, inner, kernel
@@ -35,7 +34,7 @@ class Features(NamedTuple):
 
 @kernel
 def compute(
-    tables: Tables,
+    table: Record,
     starts: Ints,
     work: Record,
     places: Ints,
@@ -51,19 +50,19 @@ def compute(
     for i in range(len(starts) - 1):
         for j in range(starts[i], starts[i + 1]):
             if work[j].action == Action.STEP.value:
-                series, row = tables.series[work[j].series], work[j].row
+                series, row = table[work[j].series], work[j].row
                 out.channel[row] = places[work[j].channel]
                 levels.learn(series, work[j], scratch[0])
                 look_ahead(series, work[j].cadence, steps, out.candidates[row], scratch)
                 describe(series, work[j], out.candidates[row, 0], out.inputs[row])
             if work[j].action != Action.SKIP.value:
-                series = tables.series[work[j].series]
+                series = table[work[j].series]
                 sure = series.touched_zero or series.count >= WARM_AFTER
                 work[j].unit, work[j].non_negative = series.unit, sure and not (series.negative or work[j].value < 0)
         # Only now has every channel of the reading been learned.
         for j in range(starts[i], starts[i + 1] if leaders.shape[1] else 0):
             if work[j].action == Action.STEP.value:
-                _read_leaders(tables.series, work[j].series, leaders[work[j].channel], out.leaders[work[j].row])
+                _read_leaders(table, work[j].series, leaders[work[j].channel], out.leaders[work[j].row])
 
 
 @inner

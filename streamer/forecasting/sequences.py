@@ -12,31 +12,42 @@ import numpy as np
 from streamer.forecasting.columns import Ints
 from streamer.forecasting.compiling import kernel
 from streamer.forecasting.state import Action, Record
+from streamer.forecasting.table import Share, Table
 
 _SHORTEST_RECTANGLE = 16
 
 
 class Block(NamedTuple):
     lanes: Ints
-    """The series in it, as places in `Plan.series`."""
+    """The series in it, as places among the lanes."""
     sizes: Ints
     """How many of them, from the first, take each step. Rows are time-major."""
     rectangular: bool
 
 
+Lanes = list[tuple[Table, Ints]]
+"""Series, table by table."""
+
+
 class Plan(NamedTuple):
-    series: Ints
+    lanes: Lanes
     blocks: list[Block]
     rows: int
 
 
-def plan(series: Record, work: Record) -> Plan:
+def plan(shares: list[Share], work: Record) -> Plan:
     """Give each value whose action is STEP its `row`."""
     slots, counts, lane, turn = np.empty((4, len(work)), np.int64)
-    lanes = _count_steps(series, work, slots, counts, lane, turn)
-    blocks, rows = lay_out(counts[:lanes])
-    _assign_rows(work, lane, turn, counts[:lanes].cumsum() - counts[:lanes], rows)
-    return Plan(slots[:lanes], blocks, len(rows))
+    lanes, total = [], 0
+    for table, _, _, values in shares:
+        first, total = (
+            total,
+            _count_steps(table.series, work, values.start, values.stop, slots, counts, lane, turn, total),
+        )
+        lanes.append((table, slots[first:total]))
+    blocks, rows = lay_out(counts[:total])
+    _assign_rows(work, lane, turn, counts[:total].cumsum() - counts[:total], rows)
+    return Plan(lanes, blocks, len(rows))
 
 
 def lay_out(counts: Ints) -> tuple[list[Block], Ints]:
@@ -66,9 +77,12 @@ def lay_out(counts: Ints) -> tuple[list[Block], Ints]:
 
 
 @kernel
-def _count_steps(series: Record, work: Record, slots: Ints, counts: Ints, lane: Ints, turn: Ints) -> int:
-    lanes = 0
-    for j in range(len(work)):
+def _count_steps(
+    series: Record, work: Record, first: int, end: int, slots: Ints, counts: Ints, lane: Ints, turn: Ints, taken: int
+) -> int:
+    """Give the series of these values the lanes after those `taken`, and return how many are taken then."""
+    lanes = taken
+    for j in range(first, end):
         if work[j].action == Action.STEP.value:
             one = series[work[j].series]
             if one.lane == 0:
@@ -77,7 +91,7 @@ def _count_steps(series: Record, work: Record, slots: Ints, counts: Ints, lane: 
                 one.lane = lanes
             lane[j], turn[j] = one.lane - 1, counts[one.lane - 1]
             counts[lane[j]] += 1
-    for place in range(lanes):
+    for place in range(taken, lanes):
         series[slots[place]].lane = 0
     return lanes
 

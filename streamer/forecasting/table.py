@@ -2,11 +2,12 @@
 
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from streamer.forecasting.admission import Tables, forget
-from streamer.forecasting.columns import Ints, Readings
+from streamer.forecasting.columns import Ints
 from streamer.forecasting.compiling import kernel
 from streamer.forecasting.state import COUNTS, NONE, PARTITION, SERIES, STREAM, Record
 
@@ -31,6 +32,8 @@ class Table:
         self.partition = np.zeros(1, PARTITION)
         self.counts = np.zeros(1, COUNTS)
         self.arrays = Tables(self.streams, self.series, self.partition, self.counts)
+        self.expired: set[str] = set()
+        """Streams that were dropped, and may still have a stored row."""
         self._free: list[int] = []
 
     @property
@@ -38,18 +41,12 @@ class Table:
         """Series slots in use, or awaiting `compact`."""
         return int(self.counts["slots_used"][0])
 
-    def locate(self, readings: Readings) -> Ints:
-        """Each reading's stream slot. New streams get an empty one."""
-        if len(readings.streams) <= len(readings):
-            names, codes = readings.streams, readings.stream
-        else:
-            used, codes = np.unique(readings.stream, return_inverse=True)
-            names = [readings.streams[code] for code in used.tolist()]
-        slots = np.fromiter(map(self.slots.get, names, itertools.repeat(NONE)), np.int64, len(names))
-        if (new := slots[codes] == NONE).any():
-            for code in np.unique(codes[new]).tolist():
-                slots[code] = self.slot_for(names[code])
-        return slots[codes]
+    def locate(self, names: list[str]) -> list[int]:
+        """The slots of these streams. New ones get an empty slot."""
+        try:
+            return list(map(self.slots.__getitem__, names))
+        except KeyError:
+            return list(map(self.slot_for, names))
 
     def slot_for(self, name: str) -> int:
         if name not in self.slots:
@@ -82,11 +79,11 @@ class Table:
         self._free += slots.tolist()
         return names
 
-    def remove_empty(self, slots: Ints) -> list[str]:
-        """Drop those of these streams that hold no series, and return the names of the ones that once did."""
+    def remove_empty(self, slots: Ints) -> None:
+        """Drop those of these streams that hold no series. The ones that once did have expired."""
         empty = np.unique(slots[self.streams["series"][slots] == 0])
         once_held = self.streams["expires"][empty] != 0
-        return list(itertools.compress(self.remove(empty), once_held))
+        self.expired.update(itertools.compress(self.remove(empty), once_held))
 
     def compact(self) -> None:
         """Move the last series into the slots of dropped ones, and give the memory back."""
@@ -105,6 +102,15 @@ class Table:
     def _resize(self, size: int) -> None:
         self.series.resize(size, refcheck=False)
         self.recurrent.resize((size, self.recurrent.shape[1]), refcheck=False)
+
+
+class Share(NamedTuple):
+    """A table's part of a chunk of readings."""
+
+    table: Table
+    first: int
+    end: int
+    values: slice
 
 
 @kernel

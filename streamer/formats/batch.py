@@ -44,7 +44,7 @@ class Batch:
         self._refusals.update(dict.fromkeys(range(first, first + count), (reason, detail)))
         self._add(group, [""] * count, [0] * count, 0, np.empty(0, np.int64), np.empty(0))
 
-    def finish(self, sentinels: Sequence[float]) -> tuple[Readings, list[Refusal]]:
+    def finish(self, offsets: Ints, sentinels: Sequence[float]) -> tuple[Readings, list[Refusal]]:
         owner = self._owners()
         is_one_each = len(owner) == len(self.records) and not any(group.rank for group in self._groups)
         if not is_one_each or len(self._groups) > 1:
@@ -52,7 +52,7 @@ class Batch:
             if silent:
                 self.refuse(Group(silent, []), *EMPTY)
                 owner, is_one_each = self._owners(), False
-        rows = self._rows(owner, sentinels)
+        rows = self._rows(owner, offsets, sentinels)
         if len(self._groups) > 1:
             order = self._order(owner)
             rows, owner = rows[order], owner[order]
@@ -80,7 +80,7 @@ class Batch:
             return np.arange(len(self.records))
         return to_array(list(itertools.chain.from_iterable(group.owner for group in self._groups)))
 
-    def _rows(self, owner: Ints, sentinels: Sequence[float]) -> Readings:
+    def _rows(self, owner: Ints, offsets: Ints, sentinels: Sequence[float]) -> Readings:
         values = np.concatenate([np.empty(0), *self._values])
         values[np.isinf(values)] = np.nan
         for sentinel in sentinels:
@@ -94,7 +94,7 @@ class Batch:
             np.array([0, *self._widths]).repeat(counts).cumsum(),
             np.concatenate([np.empty(0, np.int64), *self._codes]),
             values,
-            to_array([record.offset for record in self.records])[owner],
+            offsets[owner],
             np.full(len(owner), NOWHERE),
             to_array([record.timestamp or 0 for record in self.records])[owner],
         )

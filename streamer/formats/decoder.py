@@ -3,12 +3,13 @@
 import functools
 from collections.abc import Sequence
 
-from streamer.forecasting.columns import Readings
+from streamer.forecasting.columns import Ints, Readings
 from streamer.formats.documents import DocumentReader
 from streamer.formats.groups import Group
 from streamer.formats.record import Record
 from streamer.formats.refusals import Refusal, Refused
 from streamer.formats.registry import SchemaRegistry
+from streamer.formats.scalars import to_array
 from streamer.formats.shape import Shape, outline
 from streamer.formats.syntax import parse_json
 from streamer.settings import Settings
@@ -29,16 +30,20 @@ class Decoder:
         self._shape: Shape | None = None
         self._next_lesson = 0
 
-    async def decode(self, records: Sequence[Record]) -> tuple[Readings, list[Refusal]]:
-        """The readings in one partition's records, in order, and what was refused. Every record gives at least one.
+    async def decode(self, records: Sequence[Record], offsets: Ints | None = None) -> tuple[Readings, list[Refusal]]:
+        """The readings in the records, in order, and what was refused. Every record gives at least one.
+
+        `offsets` stand in for the records' own.
 
         It suspends only to fetch a schema, and raises only RegistryUnavailable, after which the same records should be
         offered again.
         """
+        if offsets is None:
+            offsets = to_array([record.offset for record in records])
         while True:
             batch = self._reader.read(records, *self._parse_usual([record.value or b"" for record in records]))
             if not await self._registry.fetch_missed():
-                return batch.finish(self._sentinels)
+                return batch.finish(offsets, self._sentinels)
 
     def _parse_usual(self, bodies: list[bytes]) -> tuple[Group | None, Group | None]:
         """The bodies that are left to parse, and the fields of those that have the topic's usual shape."""

@@ -1,4 +1,4 @@
-"""Turns committed batches into metrics."""
+"""Turns batches into metrics."""
 
 import time
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from streamer.forecasting.columns import Forecasts, Outcome
+from streamer.forecasting.columns import Forecasts, Ints, Outcome
 from streamer.monitoring import metrics
 from streamer.monitoring.quality import Quality
 from streamer.settings import Settings
@@ -16,7 +16,7 @@ _WATCHED = (metrics.WATCHED_VALUE, metrics.WATCHED_FORECAST, metrics.WATCHED_LOW
 
 
 class Recorder:
-    """One a daemon. Call it after a commit, so that work which was rolled back is not counted."""
+    """One a daemon. Record after a commit, so that work which was rolled back is not counted."""
 
     def __init__(self, settings: Settings) -> None:
         self.quality = Quality(settings.monitoring.window)
@@ -26,18 +26,19 @@ class Recorder:
         metrics.COVERAGE.set_function(lambda: self.quality.coverage)
         metrics.ANOMALY_RATE.set_function(lambda: self.quality.anomaly_rate)
 
-    def record(self, forecasts: Forecasts) -> None:
-        """Everything but the batch's dead letters."""
-        answered = forecasts.outcome == Outcome.FORECAST.value
-        outcomes = np.bincount(forecasts.outcome, minlength=len(Outcome)).tolist()
-        _FORECAST.inc(outcomes[Outcome.FORECAST])
-        _DUPLICATE.inc(outcomes[Outcome.DUPLICATE] + outcomes[Outcome.REPLAYED])
-        metrics.BATCH_READINGS.observe(len(answered))
-        # A producer's clock may run ahead of ours, and a histogram's sum must not fall.
-        metrics.LATENCY.observe(np.maximum(time.time() - forecasts.readings.record_time[answered] / 1000, 0))
+    def observe(self, forecasts: Forecasts) -> None:
+        """Judge a batch, as soon as it is made."""
+        metrics.BATCH_READINGS.observe(len(forecasts.outcome))
         self.quality.add(forecasts, time.monotonic())
         if self._watched and not self._watched.isdisjoint(forecasts.readings.streams):
             self._export_watched(forecasts)
+
+    def record(self, record_times: Ints, duplicates: int) -> None:
+        """Count forecasts, by their readings' record times, and duplicates."""
+        _FORECAST.inc(len(record_times))
+        _DUPLICATE.inc(duplicates)
+        # A producer's clock may run ahead of ours, and a histogram's sum must not fall.
+        metrics.LATENCY.observe(np.maximum(time.time() - record_times / 1000, 0))
 
     def record_dead_letters(self, reasons: Iterable[str]) -> None:
         for reason, count in Counter(reasons).items():

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import time
 from collections.abc import Coroutine
+from contextlib import AsyncExitStack
 from typing import Any
 
 import structlog
@@ -29,6 +30,7 @@ from streamer.settings import Settings
 from streamer.storage.consumer import open_consumer
 from streamer.storage.kafka import KAFKA_ERRORS, KafkaUnreachable, connect_admin
 from streamer.storage.offsets import Offsets
+from streamer.storage.producer import open_producer, watch
 from streamer.storage.redis import connect_redis
 
 _RETRY_SECONDS = 1
@@ -108,12 +110,13 @@ class _Daemon:
                 self._may_be_new = False
             while not self._prepared:
                 await self._pause("start-up", _PREPARED_POLL_SECONDS)
-            shared = Shared(
-                settings, admin, offsets, self._redis, topology, self._models, self._history_files, self._recorder
-            )
-            async with open_consumer(kafka, **group_options(kafka)) as consumer:
-                self._worker = Worker(shared, consumer, self._health)
-                await self._worker.run(self._stop)
+            async with AsyncExitStack() as stack:
+                plain = kafka.delivery == "at_least_once"
+                producer = await stack.enter_async_context(open_producer(kafka)) if plain else None
+                consumer = await stack.enter_async_context(open_consumer(kafka, **group_options(kafka)))
+                own = self._redis, topology, self._models, self._history_files, self._recorder
+                self._worker = Worker(Shared(settings, admin, offsets, producer, *own), consumer, self._health)
+                await first_of(self._worker.run(self._stop), *([watch(producer)] if producer else []))
 
     async def _await_input(self, topology: Topology) -> None:
         await topology.refresh_since(time.monotonic())

@@ -17,6 +17,7 @@ from streamer.service.flow import Flow
 from streamer.service.forwarder import Forwarder
 from streamer.service.membership import Membership
 from streamer.service.recovery import Recovery
+from streamer.service.rounds import Rounds
 from streamer.service.shared import Shared
 from streamer.service.tasks import first_of
 from streamer.service.topology import Rekeyed
@@ -32,8 +33,8 @@ _LONGEST_PAUSE = 4
 
 
 class Duty(ABC):
-    def __init__(self, shared: Shared, membership: Membership, partition: TopicPartition) -> None:
-        self.partition = partition
+    def __init__(self, shared: Shared, membership: Membership, rounds: Rounds, partition: TopicPartition) -> None:
+        self.partition, self._rounds = partition, rounds
         self._shared, self._membership, self._kafka = shared, membership, shared.settings.kafka
         self._log = structlog.get_logger().bind(topic=partition.topic, partition=partition.partition)
 
@@ -72,7 +73,7 @@ class Duty(ABC):
 
     @asynccontextmanager
     async def _outlet(self, name: str | None) -> AsyncIterator[Outlet]:
-        outlet = Outlet(self._kafka, name, self._membership.consumer, self._shared.offsets)
+        outlet = Outlet(self._kafka, name, self._shared.offsets, self._membership.consumer, self._shared.producer)
         async with AsyncExitStack() as stack:
             try:
                 await stack.enter_async_context(outlet)
@@ -119,7 +120,8 @@ class Serving(Duty):
                 await shared.topology.ensure_judged(self.partition.topic)
                 committed = await self._settle(outlet, self.partition)
                 self.recovery = Recovery(shared, self.partition, outlet)
-                self.flow = Flow(shared, self._membership, outlet, await self.recovery.run(committed))
+                state = await self.recovery.run(committed)
+                self.flow = Flow(shared, self._membership, self._rounds, outlet, state)
                 self.checkpointer = Checkpointer(shared, self.flow, self.recovery.checkpoint)
                 await first_of(self.flow.run(), self.checkpointer.run())
         finally:

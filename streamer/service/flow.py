@@ -14,13 +14,15 @@ from aiokafka.errors import CommitFailedError, IllegalStateError
 
 from streamer.monitoring import metrics
 from streamer.service.allowance import Allowance
+from streamer.service.answering import Answer
 from streamer.service.faults import InDoubt
 from streamer.service.inbox import Inbox
-from streamer.service.intake import Intake
 from streamer.service.membership import Membership
+from streamer.service.rounds import Rounds
 from streamer.service.shared import Shared
-from streamer.service.state import Answer, State
-from streamer.service.tasks import first_of
+from streamer.service.state import State
+from streamer.service.tasks import first_of, until
+from streamer.storage.consumer import Record
 from streamer.storage.offsets import Position
 from streamer.storage.outlet import Outlet
 
@@ -28,22 +30,22 @@ _OUTBOX_BYTES_A_WORKER = 32 << 20
 _OUTBOX_BYTES_A_PARTITION = 8 << 20
 _PLAIN_COMMIT_SECONDS = 0.5
 _QUIET_SECONDS = 1
-_DECODE_SECONDS, _COMMIT_SECONDS = map(metrics.STEP_SECONDS.labels, ("decode", "commit"))
+_COMMIT_SECONDS = metrics.STEP_SECONDS.labels("commit")
 
 
 class Flow:
-    def __init__(self, shared: Shared, membership: Membership, outlet: Outlet, state: State) -> None:
+    def __init__(self, shared: Shared, membership: Membership, rounds: Rounds, outlet: Outlet, state: State) -> None:
         self.state = state
         self.committed = state.position
-        self._shared, self._membership, self._outlet = shared, membership, outlet
+        self._shared, self._membership, self._rounds, self._outlet = shared, membership, rounds, outlet
         self._kafka, self._partition = shared.settings.kafka, state.partition
-        self._intake = Intake(shared.settings, state.partition.topic)
         self._wake_engine, self._wake_committer = asyncio.Event(), asyncio.Event()
         self._inbox = Inbox(state.position, self._wake_engine.set)
         self._outbox: list[Answer] = []
         self._allowance = Allowance(self._kafka.commit_timeout)
         self._committing = self._over = False
         self._commit_ended = asyncio.Event()
+        self._in_round = 0
         self._commits_begun = self._commits_confirmed = self._commits_wanted = self._position_wanted = 0
         self._offsets_due = time.monotonic()
 
@@ -72,9 +74,18 @@ class Flow:
     async def lag(self) -> int | None:
         return await self._membership.lag(self._partition, self.committed)
 
+    def take(self) -> list[Record]:
+        self._in_round = len(records := self._inbox.take(max(1, self._allowance.left)))
+        return records
+
+    def put(self, answer: Answer) -> None:
+        self._outbox.append(answer)
+        self._allowance.spend(self._in_round)
+        self._wake_committer.set()
+
     async def _commit_until(self, condition: Callable[[], bool]) -> None:
         self._wake_committer.set()
-        await _until(lambda: condition() or self._over, self._commit_ended)
+        await until(lambda: condition() or self._over, self._commit_ended)
         if not condition():
             raise InDoubt("the flow has ended")
 
@@ -92,19 +103,12 @@ class Flow:
 
     async def _compute(self) -> NoReturn:
         while True:
-            await _until(self._should_compute, self._wake_engine)
+            await until(self._should_compute, self._wake_engine)
             await self._shared.topology.ensure_judged(self._partition.topic)
             # A topic can be deleted and refilled while nobody looks. The only trace is that its offsets are gone.
             if time.monotonic() > self._offsets_due + _QUIET_SECONDS:
                 await self._verify_offset()
-            async with self._shared.turns.take():
-                started = time.perf_counter()
-                batch = await self._intake.read(self._inbox.take(max(1, self._allowance.left)))
-                _DECODE_SECONDS.observe(time.perf_counter() - started)
-                self.state.swap(self._shared.models.serving)
-                self._outbox += self.state.serve(batch)
-                self._allowance.spend(len(batch.records))
-                self._wake_committer.set()
+            await self._rounds.serve(self)
 
     def _should_compute(self) -> bool:
         """A little waits until it can be committed at once, since a batch has a price. A backlog runs ahead."""
@@ -139,11 +143,11 @@ class Flow:
             await asyncio.sleep(0)
 
     async def _until_commit_is_due(self) -> None:
-        await _until(lambda: self.committed < self.state.position or self._awaited, self._wake_committer)
-        if not self._outbox and self._allowance.left:
+        await until(lambda: self.committed < self.state.position or self._awaited, self._wake_committer)
+        if not self._outbox:
             with suppress(TimeoutError):
                 async with asyncio.timeout(self._offsets_due - time.monotonic()):
-                    await _until(lambda: bool(self._outbox) or self._awaited, self._wake_committer)
+                    await until(lambda: bool(self._outbox) or self._awaited, self._wake_committer)
 
     @property
     def _awaited(self) -> bool:
@@ -166,12 +170,6 @@ class Flow:
             await asyncio.sleep(0.1)
             with_offset = False
         for answer in answers:
-            self._shared.recorder.record(answer.forecasts)
+            self._shared.recorder.record(answer.record_times, answer.duplicates)
             self._shared.recorder.record_dead_letters(refusal.reason for refusal in answer.refusals)
         return position.offset if with_offset else None
-
-
-async def _until(condition: Callable[[], bool], changed: asyncio.Event) -> None:
-    while not condition():
-        changed.clear()
-        await changed.wait()

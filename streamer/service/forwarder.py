@@ -188,12 +188,12 @@ def _items(batch: Batch, partition: int) -> list[Item]:
     times: dict[int, int] = {}
     refusals: dict[int, list[Refusal]] = defaultdict(list)
     columns = readings.offset.tolist(), readings.stream.tolist(), readings.time.tolist()
-    for offset, code, stamp in zip(*columns, strict=True):
-        streams[offset][readings.streams[code]] = None
-        times.setdefault(offset, stamp)
+    for place, code, stamp in zip(*columns, strict=True):
+        streams[place][readings.streams[code]] = None
+        times.setdefault(place, stamp)
     for refusal in batch.refusals:
-        refusals[refusal.offset].append(refusal)
+        refusals[refusal.offset].append(refusal._replace(offset=batch.records[refusal.offset].offset))
     return [
-        Item((r.timestamp, times.get(r.offset, 0)), partition, r, list(streams[r.offset]), refusals[r.offset])
-        for r in batch.records
+        Item((record.timestamp, times.get(place, 0)), partition, record, list(streams[place]), refusals[place])
+        for place, record in enumerate(batch.records)
     ]

@@ -1,10 +1,8 @@
-"""From a partition's records to readings, and back to where each reading came from."""
+"""From a topic's records to readings, and back to where each reading came from."""
 
 import asyncio
-import bisect
 import dataclasses
-import itertools
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -12,12 +10,14 @@ import msgspec
 import numpy as np
 import structlog
 from aiokafka import TopicPartition
+from numpy.typing import NDArray
 
 from streamer.errors import StreamerError
-from streamer.forecasting.columns import Forecasts, Ints, Readings
+from streamer.forecasting.columns import Ints, Readings
 from streamer.formats.decoder import Decoder
 from streamer.formats.refusals import Refusal, write_letters
 from streamer.formats.registry import RegistryUnavailable
+from streamer.formats.scalars import to_array
 from streamer.settings import Settings
 from streamer.settings.serving import KafkaSettings
 from streamer.storage.consumer import Record
@@ -45,50 +45,30 @@ class Forwarded(msgspec.Struct, array_like=True, gc=False):
 
 
 class Batch(NamedTuple):
+    """Records of one topic, from any partitions. For an offset, a reading or a refusal has its place among them."""
+
+    fetched: Sequence[Record]
+    offsets: Ints
+    """Those of `fetched`."""
     records: Sequence[Any]
+    """The same, but on a re-keyed topic the input's records that they wrap."""
     readings: Readings
     refusals: list[Refusal]
-    origins: Ints | None = None
-    """(records, 4) On a re-keyed topic: each record's offset and time there, and its input partition and offset."""
+    origins: tuple[Ints, Ints] | None = None
+    """On a re-keyed topic, each record's partition and offset on the input."""
+    live: NDArray[np.bool_] | None = None
+    """Which records need an answer. None where all do."""
 
-    @property
-    def last_record(self) -> tuple[int, int]:
-        """Its offset and time on the topic that it was read from."""
-        if self.origins is None:
-            return self.records[-1].offset, self.records[-1].timestamp
-        return int(self.origins[-1, 0]), int(self.origins[-1, 1])
+    def on_topic(self) -> Readings:
+        """The readings with their offsets on the topic that they were fetched from."""
+        return dataclasses.replace(self.readings, offset=self.offsets[self.readings.offset])
 
-    def runs(self) -> Iterator[tuple[bool, "Batch"]]:
-        """Its stretches of history and of live records, each after whether it is history."""
-        if self.origins is None:
-            yield False, self
-            return
-        start = 0
-        for history, run in itertools.groupby(self.records, attrgetter("history")):
-            records = list(run)
-            first, last, offsets = records[0].offset, records[-1].offset, self.readings.offset
-            refusals = [refusal for refusal in self.refusals if first <= refusal.offset <= last]
-            origins = self.origins[start : (start := start + len(records))]
-            yield history, Batch(records, self.readings[(first <= offsets) & (offsets <= last)], refusals, origins)
+    def live_refusals(self) -> list[Refusal]:
+        return [refusal for refusal in self.refusals if self.live is None or self.live[refusal.offset]]
 
     def of_streams(self, streams: Container[str]) -> "Batch":
         wanted = np.array([name in streams for name in self.readings.streams], np.bool_)
         return self._replace(readings=self.readings[wanted[self.readings.stream]])
-
-    def located(self, forecasts: Forecasts, partition: int) -> tuple[Forecasts, int | Ints]:
-        """`forecasts` with the input topic's offsets, and the input's partition for them."""
-        if self.origins is None:
-            return forecasts, partition
-        origins = self.origins[np.searchsorted(self.origins[:, 0], forecasts.readings.offset)]
-        readings = dataclasses.replace(forecasts.readings, offset=origins[:, 3].copy())
-        return dataclasses.replace(forecasts, readings=readings), origins[:, 2].copy()
-
-    def refused(self, refusals: Iterable[Refusal], partition: int) -> Iterator[tuple[Any, Refusal, int]]:
-        """In order, each refusal between its record and its partition, as they were on the input topic."""
-        for refusal in sorted(refusals):
-            at = bisect.bisect_left(self.records, refusal.offset, key=attrgetter("offset"))
-            number, offset = (partition, refusal.offset) if self.origins is None else self.origins[at, 2:].tolist()
-            yield self.records[at], refusal._replace(offset=offset), number
 
 
 def dead_letters(
@@ -106,27 +86,26 @@ class Intake:
 
     async def read(self, records: Sequence[Record]) -> Batch:
         """Suspends only for a schema, and waits for as long as the registry is down."""
+        offsets = to_array([record.offset for record in records])
         if not self._rekeyed:
-            return Batch(records, *await self._decode(records))
+            return Batch(records, offsets, records, *await self._decode(records))
         forwarded = _unwrap(records)
-        origins = []
-        for record, original in zip(records, forwarded, strict=True):
-            origins.append((record.offset, record.timestamp, original.partition, original.offset))
-            original.offset = record.offset
         readings, refusals = await self._decode(forwarded)
-        shares = {record.offset: set(record.streams) for record in forwarded if record.streams is not None}
+        shares = {place: set(record.streams) for place, record in enumerate(forwarded) if record.streams is not None}
         if shares:
             names = map(readings.streams.__getitem__, readings.stream.tolist())
             places = zip(readings.offset.tolist(), names, strict=True)
             readings = readings[np.array([at not in shares or name in shares[at] for at, name in places], np.bool_)]
         # The forwarder has answered for what it refused in a record that it shared out.
         refusals = [refusal for refusal in refusals if refusal.offset not in shares]
-        return Batch(forwarded, readings, refusals, np.array(origins))
+        partitions, origins, history = np.array(list(map(attrgetter("partition", "offset", "history"), forwarded))).T
+        live = history == 0 if history.any() else None
+        return Batch(records, offsets, forwarded, readings, refusals, (partitions, origins), live)
 
     async def _decode(self, records: Sequence[Any]) -> tuple[Readings, list[Refusal]]:
         while True:
             try:
-                return await self._decoder.decode(records)
+                return await self._decoder.decode(records, np.arange(len(records)))
             except RegistryUnavailable as error:
                 log.error("Waiting for the schema registry", cause=str(error))
                 await asyncio.sleep(1)

@@ -21,9 +21,9 @@ async def why_scattered(settings: Settings, topic: str, partition_count: int) ->
     async with open_log(settings.kafka) as history:
         async for partition, records in history.tail(partitions_of({topic: partition_count}), _SAMPLE_RECORDS):
             readings = (await intake.read(records)).readings
-            offsets = set(readings.offset.tolist())
-            readable += len(offsets)
-            keyless += sum(record.key is None for record in records if record.offset in offsets)
+            places = set(readings.offset.tolist())
+            readable += len(places)
+            keyless += sum(records[place].key is None for place in places)
             if sum(map(len, parts)) < _SAMPLE_READINGS:
                 parts.append(readings)
                 partitions.append(np.full(len(readings), partition.partition))

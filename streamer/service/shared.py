@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from aiokafka import AIOKafkaProducer
 from aiokafka.admin import AIOKafkaAdminClient
 from redis.asyncio import Redis
 
@@ -19,6 +20,8 @@ class Shared:
     settings: Settings
     admin: AIOKafkaAdminClient
     offsets: Offsets
+    producer: AIOKafkaProducer | None
+    """Without transactions, one serves all partitions, and sends their batches in one request."""
     redis: Redis
     topology: Topology
     models: Models

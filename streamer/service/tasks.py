@@ -1,7 +1,7 @@
 """Running loops side by side."""
 
 import asyncio
-from collections.abc import Collection, Coroutine
+from collections.abc import Callable, Collection, Coroutine
 from typing import Any
 
 _PATIENCE_SECONDS = 0.25
@@ -20,6 +20,12 @@ async def first_of(*work: Coroutine[Any, Any, Any]) -> None:
         await end(tasks)
     for task in filter(done.__contains__, tasks):
         task.result()
+
+
+async def until(condition: Callable[[], bool], changed: asyncio.Event) -> None:
+    while not condition():
+        changed.clear()
+        await changed.wait()
 
 
 async def end(tasks: Collection[asyncio.Task[Any]]) -> None:

@@ -14,6 +14,7 @@ from streamer.monitoring import metrics
 from streamer.monitoring.health import Health
 from streamer.service.duties import Duty, Forwarding, Serving
 from streamer.service.membership import Membership
+from streamer.service.rounds import Rounds
 from streamer.service.shared import Shared
 from streamer.service.tasks import end, first_of
 from streamer.storage.kafka import KAFKA_ERRORS
@@ -32,6 +33,7 @@ class Worker:
     def __init__(self, shared: Shared, consumer: AIOKafkaConsumer, health: Health) -> None:
         self._shared, self._topology, self._health = shared, shared.topology, health
         self._membership = Membership(consumer, self._drain, self._take_up)
+        self._rounds = Rounds(shared)
         self._duties: dict[TopicPartition, tuple[Role, Duty, asyncio.Task[None]]] = {}
         self._lags: dict[TopicPartition, int] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -42,10 +44,7 @@ class Worker:
     async def run(self, stop: asyncio.Event) -> None:
         """Until `stop`, then commit and checkpoint. Raises if the consumer fails, or a duty meets a lasting fault."""
         try:
-            loops = self._poll(), self._follow_topology(), self._discover(), self._report(), self._fail()
-            await first_of(stop.wait(), *loops)
-            self._stopping, self._health.waiting_for = True, "shutdown"
-            await self._finish()
+            await first_of(self._work(stop), self._rounds.run())
         finally:
             self._stopping = True
             await end(list(self._tasks))
@@ -72,6 +71,12 @@ class Worker:
     def _serving(self) -> list[Serving]:
         return [duty for _, duty, _ in self._duties.values() if isinstance(duty, Serving)]
 
+    async def _work(self, stop: asyncio.Event) -> None:
+        loops = self._poll(), self._follow_topology(), self._discover(), self._report(), self._fail()
+        await first_of(stop.wait(), *loops)
+        self._stopping, self._health.waiting_for = True, "shutdown"
+        await self._finish()
+
     def _take_up(self, assigned: Collection[TopicPartition]) -> None:
         """A partition that stays, with the same duty, goes on undisturbed."""
         roles = {partition: role for partition in assigned if (role := self._role(partition))}
@@ -84,7 +89,7 @@ class Worker:
                 log.info("Left a partition", topic=partition.topic, partition=partition.partition)
         for partition, role in roles.items():
             if partition not in self._duties and not self._stopping:
-                duty = role[0](self._shared, self._membership, partition)
+                duty = role[0](self._shared, self._membership, self._rounds, partition)
                 self._tasks.add(task := asyncio.create_task(duty.run()))
                 task.add_done_callback(self._note_end)
                 self._duties[partition] = role, duty, task

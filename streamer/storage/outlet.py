@@ -4,15 +4,15 @@ import asyncio
 import itertools
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack
 from typing import Any, NamedTuple, Self
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from streamer.settings.serving import KafkaSettings
-from streamer.storage.consumer import cancel_for_good
-from streamer.storage.kafka import client_options
 from streamer.storage.offsets import Offsets, Position, to_kafka
+from streamer.storage.producer import open_producer
 
 RECORDS_A_PRODUCER = 1 << 30
 """aiokafka's sequence numbers turn negative at twice this, and the broker refuses them."""
@@ -38,10 +38,11 @@ class Parcel(NamedTuple):
 
 
 class Outlet:
-    """One producer. With a transactional `name`, opening it settles and fences the last one of that name.
+    """With a transactional `name` it has a producer of its own, which fences the last one of that name.
 
     aiokafka sends no group generation with a transaction's offsets, so this fence is all that stops a worker that
-    was frozen and has lost its partition. Without a name, offsets go through `consumer` and the group fences them.
+    was frozen and has lost its partition. Without a name, output goes through the `plain` producer, and offsets
+    through `consumer`, where the group fences them.
 
     Kafka 4.3.0 and 4.4.0 skip a transaction's markers on partitions that have no leader just then (KAFKA-20734), as
     when a lone broker stops. What it wrote stays open, and shares the fate of the next transaction of that name. So no
@@ -50,43 +51,33 @@ class Outlet:
     After any error the commit is in doubt, and the outlet is of no further use.
     """
 
-    def __init__(self, kafka: KafkaSettings, name: str | None, consumer: AIOKafkaConsumer, offsets: Offsets) -> None:
+    def __init__(
+        self,
+        kafka: KafkaSettings,
+        name: str | None,
+        offsets: Offsets,
+        consumer: AIOKafkaConsumer,
+        plain: AIOKafkaProducer | None,
+    ) -> None:
         self.transactional = name is not None
-        self._kafka, self._name, self._consumer, self._offsets = kafka, name, consumer, offsets
+        self._kafka, self._name, self._offsets, self._consumer = kafka, name, offsets, consumer
+        self._producer: AIOKafkaProducer = plain
+        self._opened = AsyncExitStack()
         self._sent = 0
         self._shown: dict[TopicPartition, Position] = {}
         self._unconfirmed: list[TopicPartition] = []
 
     async def __aenter__(self) -> Self:
-        self._producer = AIOKafkaProducer(
-            **client_options(self._kafka),
-            transactional_id=self._name,
-            transaction_timeout_ms=int(1000 * self._kafka.commit_timeout),
-            acks="all",
-            max_batch_size=self._kafka.output_bytes,
-            retry_backoff_ms=50,
-        )
-        try:
-            async with asyncio.timeout(self._kafka.commit_timeout):
-                await self._producer.start()
-        except BaseException:
-            await self.__aexit__()
-            raise
+        if self.transactional:
+            self._producer = await self._opened.enter_async_context(open_producer(self._kafka, self._name))
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        # Apart from this task, since closing a client may swallow a cancellation.
-        await asyncio.shield(self._close())
-
-    async def _close(self) -> None:
-        """Drop what is unsent: `stop` would retry it for ever. The next outlet aborts an open transaction."""
-        await cancel_for_good(self._producer._sender.sender_task)
-        self._producer._closed = True
-        await self._producer.client.close()
+        await self._opened.aclose()
 
     @property
     def worn_out(self) -> bool:
-        return self._sent >= RECORDS_A_PRODUCER
+        return self.transactional and self._sent >= RECORDS_A_PRODUCER
 
     async def renew(self) -> None:
         """Change producers. This takes the fence back from whoever holds it, so check the committed offset next."""

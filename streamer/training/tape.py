@@ -65,7 +65,7 @@ def record(
     engine = Engine(model, settings.forecast, settings.limits)
     engine.load(list(start or {}), list((start or {}).values()))
     works, sources, parts = [], [], []
-    for chunk in engine.learn(readings, steps, np.empty(len(readings), np.uint8)):
+    for chunk in engine.learn(readings, steps):
         stepped = np.flatnonzero(chunk.work["action"] == Action.STEP)
         stepped = stepped[np.argsort(chunk.work["row"][stepped])]
         works.append(chunk.work[stepped])

@@ -10,6 +10,7 @@ import torch
 
 from streamer.errors import StreamerError
 from streamer.forecasting.columns import Outcome, Readings
+from streamer.forecasting.engine import forecast_together
 from streamer.forecasting.model import Model
 from streamer.forecasting.network import Network
 from streamer.forecasting.rows import describe
@@ -62,6 +63,22 @@ def test_any_split_into_batches_gives_the_same_forecasts(seed):
     answers = [pieces.forecast(readings[first:end]) for first, end in itertools.pairwise(edges)]
     assert_same(columns(*answers), columns(whole.forecast(readings)))
     assert {Outcome.FORECAST, Outcome.LATE, Outcome.DUPLICATE} <= {o for answer in answers for o in answer.outcome}
+
+
+@seeds
+def test_engines_that_share_batches_forecast_as_they_would_alone(seed):
+    fleets = [unruly_fleet(seed + other) for other in range(3)]  # Their streams have the same names.
+    together, alone = ([engine(model_for(seed), forecast__horizon=5) for _ in fleets] for _ in range(2))
+    cuts = np.sort(np.random.default_rng(seed).integers(880, size=(2 + 5 * seed, len(fleets))), 0)
+    for turn, (firsts, ends) in enumerate(itertools.pairwise([[0] * len(fleets), *cuts])):
+        if turn == len(cuts) // 2:
+            for one in together + alone:
+                one.use(model_for(seed + 1))
+        pieces = [fleet[first:end] for fleet, first, end in zip(fleets, firsts, ends, strict=True)]
+        edges = np.cumsum([0, *map(len, pieces)]).tolist()
+        joint = forecast_together(together, Readings.concatenate(pieces), list(map(slice, edges, edges[1:])))
+        apart = [one.forecast(piece) for one, piece in zip(alone, pieces, strict=True)]
+        assert_same(columns(joint), columns(*apart))
 
 
 def test_a_stream_that_expires_within_a_batch_keeps_its_leaders_until_then():

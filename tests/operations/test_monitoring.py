@@ -84,7 +84,8 @@ def test_a_batch_is_counted_and_only_listed_streams_are_exported():
     readings = fleet(CYCLES[:3])[np.r_[0:60, 59]]
     readings = dataclasses.replace(readings, record_time=np.full(61, int(1000 * time.time()) - 100_000))
     forecasts = Engine(Model.starter()).forecast(readings)
-    recorder.record(forecasts)
+    recorder.observe(forecasts)
+    recorder.record(forecasts.readings.record_time[forecasts.outcome == 0], int((forecasts.outcome == 1).sum()))
     recorder.record_dead_letters(["late", "time", "late"])
 
     assert (counts() - before).tolist() == [60, 1, 3, 0, 60]

@@ -18,7 +18,7 @@ from streamer.formats.layout import Layout, check_names, lay_out
 from streamer.formats.record import Record
 from streamer.formats.refusals import EMPTY, TOO_DEEP, Refused
 from streamer.formats.registry import SchemaRegistry
-from streamer.formats.scalars import to_names, to_numbers
+from streamer.formats.scalars import are_instants, is_numeral, to_names, to_numbers
 from streamer.formats.syntax import parse_bare_value, parse_json, parse_json_column, syntax_of
 from streamer.settings import Settings
 
@@ -108,7 +108,7 @@ class DocumentReader:
                 self._then(self._documents, group.holding(pick(group.items, "metrics")))
             else:
                 self._envelopes(group, envelope)
-        elif group.in_list:
+        elif group.siblings:
             raise Refused("unreadable", "The list holds a bare value. Send an object for each reading.")
         else:
             self._values(group, "value")
@@ -118,7 +118,7 @@ class DocumentReader:
             self._then(self._senml, group.holding(each(senml.resolve, group.items)).explode(first_rank))
         else:
             inner = group.explode(first_rank)
-            inner.depth, inner.in_list = group.depth + 1, True
+            inner.depth = group.depth + 1
             self._then(self._documents, inner)
 
     def _envelopes(self, group: Group, envelope: Envelope) -> None:
@@ -130,8 +130,10 @@ class DocumentReader:
             inner.fields = group.fields | given
         elif envelope.stream:
             inner.stream = envelope.streams(documents)
-        times = (present(pick(documents, path)) for path in ([self._time_field] if self._time_field else envelope.time))
-        inner.stamp = next(filter(None, times), group.stamp)
+        for path in [self._time_field] if self._time_field else envelope.time:
+            if stamps := present(pick(documents, path)):
+                inner.stamp, inner.stamp_field = stamps, path
+                break
         kind = same(map(type, inner.items))
         if kind is dict and not envelope.forwards:
             self._objects(inner, same(map(tuple, inner.items)), only_values=True)
@@ -142,20 +144,32 @@ class DocumentReader:
 
     def _objects(self, group: Group, keys: tuple[str, ...], only_values: bool = False) -> None:
         scalars, lists = self.flatten(group.items, keys, group.depth)
-        layout = self._layout(tuple(scalars), group.prefix)
+        layout = self._layout_of(scalars, group.prefix)
+        if group.siblings and group.fields and layout.time and not layout.pair:
+            # In {"metric": "rh", "points": [{"ts": 1, "value": 40}]} the pair's name is outside the list.
+            labelled = self._layout_of(group.fields | scalars, group.prefix)
+            layout = labelled if labelled.pair else layout
         own = self._with_own(group, scalars, layout, only_values)
+        if own.stream is group.stream and not (layout.stream or layout.time or layout.pair) and _are_parts(group):
+            own.prefix = _prefix_of_part(group, scalars, layout)
+            layout = self._layout_of(scalars, own.prefix)
         self._then(functools.partial(self._readings, layout=layout, holds_lists=bool(lists)), own)
-        inherited = {path: own.fields[path] for path in self._stream_fields if path in own.fields}
+        inherited = {path: own.fields[path] for path in (*self._stream_fields, *layout.labels) if path in own.fields}
         for place, (path, column) in enumerate(lists.items()):
             inner = own.holding(column)
-            inner.fields, inner.depth = inherited, group.depth + 1
+            inner.fields, inner.depth, inner.list_path = inherited, group.depth + 1, path
             # Lists named `temperature` and `humidity` may both hold a `value`.
-            inner.prefix += "" if path.rpartition(".")[2].lower() in vocabulary.LISTS else f"{path}."
+            inner.prefix += "" if _holds_readings(path) or _holds_sources(path) else f"{path}."
             self._then(functools.partial(self._lists, first_rank=place), inner)
 
     def _fields(self, group: Group) -> None:
-        layout = self._layout(tuple(group.fields), "")
+        layout = self._layout_of(group.fields, "")
         self._readings(self._with_own(group, group.fields, layout, only_values=False), layout, holds_lists=False)
+
+    def _layout_of(self, scalars: Fields, prefix: str) -> Layout:
+        layout = self._layout(tuple(scalars), prefix)
+        instants = tuple(path for path in layout.maybe_times if same(are_instants(scalars[path])))
+        return self._layout(tuple(scalars), prefix, instants) if instants else layout
 
     def _with_own(self, group: Group, scalars: Fields, layout: Layout, only_values: bool) -> Group:
         """The group with its objects' own fields, ids and times laid over those that it inherits."""
@@ -164,7 +178,8 @@ class DocumentReader:
         if not only_values:
             if not self._stream_fields:
                 own.stream, own.loose_id = self._identity.ids(group, scalars, layout)
-            own.stamp = _stamps(scalars, layout, self._time_field is None and not group.stamp) or group.stamp
+            if stamps := _stamps(scalars, layout, self._time_field is None and not group.stamp):
+                own.stamp, own.stamp_field = stamps, " ".join(layout.time)
         return own
 
     def _readings(self, group: Group, layout: Layout, holds_lists: bool) -> None:
@@ -191,7 +206,12 @@ class DocumentReader:
             for path, column in columns.items():
                 self._add_named(group, streams, times, [group.prefix + path] * len(labels), column)
             return
-        names = check_names([group.prefix + (name or value) for name in to_names(labels)])
+        names = [group.prefix + (name or value) for name in to_names(labels)]
+        # Either of `name` and `type` may be what tells series apart, so both count.
+        for path in layout.labels:
+            if _are_words(group.fields[path]):
+                names = list(map("{}.{}".format, names, group.fields[path]))
+        names = check_names(names)
         self._add_named(group, streams, times, names, values)
         # Numbers beside a pair, such as its quality, come once for each name.
         for path, column in zip(layout.channels, beside.T, strict=True):
@@ -241,13 +261,42 @@ class DocumentReader:
         self._batch.add_named(group, streams, times, names, values)
 
 
+def _holds_readings(list_path: str) -> bool:
+    return not list_path or list_path.rpartition(".")[2].lower() in vocabulary.LISTS
+
+
+def _holds_sources(list_path: str) -> bool:
+    return vocabulary.is_named(list_path, vocabulary.SOURCE_LISTS)
+
+
+def _are_parts(group: Group) -> bool:
+    """The objects in `phases` are parts of one reading, unless they have ids or times of their own."""
+    return bool(group.siblings) and not _holds_readings(group.list_path)
+
+
+def _prefix_of_part(group: Group, scalars: Fields, layout: Layout) -> str:
+    """A part goes by its `name`, or else by its place, as a number in an array does."""
+    names = next((scalars[path] for path in layout.labels if vocabulary.plain(path) == "name"), None)
+    part = same(names) if names and _are_words(names) else same(rank[-1] for rank in group.rank or ())
+    return group.prefix + (f"{group.list_path}." if _holds_sources(group.list_path) else "") + f"{part}."
+
+
+def _are_words(column: Column) -> bool:
+    return same([type(item) is str and bool(item) and not is_numeral(item) for item in column])
+
+
+def _is_time_of_day(stamp: object) -> bool:
+    text = str(stamp)
+    return ":" in text[:3] or (len(text) <= 6 and text.isdigit())
+
+
 def _stamps(scalars: Fields, layout: Layout, by_type: bool) -> Column | None:
     if not layout.time:
         # Avro declares a timestamp by its type, whatever its name.
-        typed = (scalars[path] for path in sorted(scalars) if by_type and datetime in set(map(type, scalars[path])))
-        column = next(typed, None)
+        typed = (path for path in sorted(scalars) if by_type and datetime in set(map(type, scalars[path])))
+        column = next((scalars[path] for path in typed if not vocabulary.is_of_other_event(path)), None)
         return column if column and same(map(type, column)) else None
     stamps = present(scalars[layout.time[-1]])
-    if stamps and len(layout.time) == 2 and same(isinstance(stamp, str) and ":" in stamp[:3] for stamp in stamps):
+    if stamps and len(layout.time) == 2 and same(map(_is_time_of_day, stamps)):
         return list(map("{} {}".format, scalars[layout.time[0]], stamps))
     return stamps

@@ -28,38 +28,41 @@ class Group:
     """Each item's record, by its place in the batch."""
     items: Column
     rank: Column | None = None
-    """Tuples that order the items of one record."""
+    """Tuples that order the items of one record. Each ends with the item's place in its list."""
     stream: Column | None = None
     loose_id: Column | None = None
     """Names the stream where the record does not."""
     stamp: Column | None = None
+    stamp_field: str = ""
     fields: dict[str, Column] = field(default_factory=dict)
     prefix: str = ""
     """Begins the names of the channels."""
     depth: int = 0
-    in_list: bool = False
     in_envelope: bool = False
+    siblings: Column | None = None
+    """The list that each item is directly in."""
+    list_path: str = ""
+    """The field that holds those lists."""
 
     def holding(self, items: Column) -> Self:
         """The same places, with other items."""
-        columns = self.rank, self.stream, self.loose_id, self.stamp
-        return type(self)(self.owner, items, *columns, self.fields, self.prefix, self.depth, False, self.in_envelope)
+        columns = self.rank, self.stream, self.loose_id, self.stamp, self.stamp_field
+        return type(self)(self.owner, items, *columns, self.fields, self.prefix, self.depth, self.in_envelope)
 
     def take(self, places: Sequence[int]) -> Self:
         def pick(column: Any) -> Any:
             return column and list(map(column.__getitem__, places))
 
-        columns = {
-            name: pick(getattr(self, name)) for name in ("owner", "items", "rank", "stream", "loose_id", "stamp")
-        }
+        names = "owner", "items", "rank", "stream", "loose_id", "stamp", "siblings"
+        columns = {name: pick(getattr(self, name)) for name in names}
         return replace(self, **columns, fields={path: pick(column) for path, column in self.fields.items()})
 
     def explode(self, first_rank: int = 0) -> Self:
         """The items of these lists, each with what its list inherits."""
-        lengths = map(len, self.items)
+        lengths = list(map(len, self.items))
         inner = self.take(list(itertools.chain.from_iterable(map(itertools.repeat, itertools.count(), lengths))))
-        inner.items = list(itertools.chain.from_iterable(self.items))
-        ranks = zip(itertools.repeat(first_rank), range(len(inner.items)))
+        inner.siblings, inner.items = inner.items, list(itertools.chain.from_iterable(self.items))
+        ranks = zip(itertools.repeat(first_rank), itertools.chain.from_iterable(map(range, lengths)))
         inner.rank = list(map(operator.add, inner.rank, ranks) if inner.rank else ranks)
         return inner
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from streamer.formats import vocabulary
+from streamer.formats.flattening import pick
 from streamer.formats.groups import Column, Group, each, same
 from streamer.formats.layout import Layout
 from streamer.formats.record import Record
@@ -26,7 +27,7 @@ class Identity:
         self._sources = settings.input.stream
         self._time_field = settings.input.time
         self._registry = registry
-        self._clock = Clock(settings.input, settings.forecast.timezone)
+        self._clock = functools.lru_cache(256)(functools.partial(Clock, settings.input, settings.forecast.timezone))
 
     def ids(self, group: Group, scalars: dict[str, Column], layout: Layout) -> tuple[Column | None, Column | None]:
         """The sure and the loose names of some objects' streams, within the streams of what holds them."""
@@ -38,8 +39,11 @@ class Identity:
         ids = list(filter(None, own))
         if not ids and layout.loose_id and (loose := _filled(scalars[layout.loose_id])):
             # The key cannot tell a list's items apart. Elsewhere only an `id` not made for each message outranks it.
-            may_outrank = layout.loose_id.lower() == "id" and not group.stream
-            if not (group.in_list or (may_outrank and same([not _SERIAL_OR_UUID.fullmatch(name) for name in loose]))):
+            is_bare = layout.loose_id.lower() == "id"
+            if group.siblings:
+                if is_bare and layout.time and _are_serial(loose):
+                    _refuse_ids_of_readings(group, layout.loose_id, layout.time[-1])
+            elif not is_bare or group.stream or _are_serial(loose):
                 return group.stream, loose
             ids = [loose]
         if not ids:
@@ -65,7 +69,8 @@ class Identity:
     def times(self, group: Group, batch: Sequence[Record]) -> Column:
         if self._time_field != "record.time":
             if group.stamp:
-                return self._clock.read_alike(group.stamp) or each(self._clock.read, group.stamp)
+                clock = self._clock(group.stamp_field)
+                return clock.read_alike(group.stamp) or each(clock.read, group.stamp)
             if self._time_field:
                 raise Refused("time", f"The message has no {quote(self._time_field)}. Send it, or change input.time.")
         return self.record_times(group, batch)
@@ -115,6 +120,29 @@ def _filled(column: Column) -> Column | None:
     """The column as names, or None where they are all empty."""
     names = to_names(column)
     return names if all(names) or same(map(bool, names)) else None
+
+
+def _are_serial(names: Column) -> bool:
+    return same([bool(_SERIAL_OR_UUID.fullmatch(name)) for name in names])
+
+
+def _refuse_ids_of_readings(group: Group, id_path: str, time_path: str) -> None:
+    """Ids in a list name sources where the list's name says so, one comes twice, or several share its only time."""
+
+    def are_sources(items: Column) -> bool:
+        ids, times = ({repr(value) for value in pick(items, path)} for path in (id_path, time_path))
+        return len(ids) < len(items) or len(times) == 1 < len(ids)
+
+    if vocabulary.is_named(group.list_path, vocabulary.SOURCE_LISTS):
+        return
+    lists = group.siblings or []
+    verdicts = {key: are_sources(items) for key, items in {id(items): items for items in lists}.items()}
+    if not same(verdicts[id(items)] for items in lists):
+        raise Refused(
+            "stream",
+            f"The {quote(id_path)} in the list may number sensors, or only readings. "
+            "Set input.stream to what names the stream, with or without it.",
+        )
 
 
 def _stream_of_headers(headers: Sequence[tuple[str, bytes | None]]) -> str:

@@ -6,13 +6,14 @@ import operator
 import re
 import struct
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 
+from streamer.formats import vocabulary
 from streamer.formats.refusals import Refused, quote
 from streamer.settings.inputs import InputSettings
 
@@ -23,6 +24,8 @@ MAX_TIME = 9 * 10**12
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 EPOCH_LIMITS = {"s": 1e11, "ms": 1e14, "us": 1e17}
 """In its unit, an epoch time from 1973 on is under this limit and not under the one before."""
+LEAST_EPOCH = 10**8
+"""A date that is a smaller number is no epoch time."""
 SWITCHES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
 
 _NUMBER = re.compile(r"\s*+[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?\s*+", re.ASCII)
@@ -30,6 +33,9 @@ is_numeral = _NUMBER.fullmatch
 _COMPACT = re.compile(r"(20\d{6})(\d{4}|\d{6})")
 """202401310930, with or without seconds. As epoch milliseconds it would be in 1976, or centuries away."""
 _PAST_COMPACT_MINUTES = 21 * 10**10
+_PLAUSIBLE_SECONDS = (1.25e9, 4.1e9)
+"""The years 2009 to 2099."""
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _ZONE_NAME = re.compile(r"(?<=[-+]\d{4}) \w+$|\[[\w/+-]+\]$")
 """What Go and Java write after the offset."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -102,13 +108,31 @@ def epoch_unit(size: float) -> str:
     return "ns"
 
 
-class Clock:
-    """Reads times as epoch milliseconds."""
+def is_instant(value: Any) -> bool:
+    """Whether a value is a time by its look alone: a date, or a recent epoch number."""
+    if isinstance(value, date) or (isinstance(value, str) and _ISO_DATE.match(value)):
+        return True
+    number = to_number(value)
+    return _PLAUSIBLE_SECONDS[0] < number * NANOSECONDS[epoch_unit(number)] / 10**9 < _PLAUSIBLE_SECONDS[1]
 
-    def __init__(self, settings: InputSettings, zone: tzinfo) -> None:
+
+def are_instants(column: list[Any]) -> list[bool]:
+    """`is_instant` of each, sooner for the usual columns: small numbers, or epoch times of one unit."""
+    numbers = to_numbers(column)
+    least, most = float(numbers.min()), float(numbers.max())  # NaN where any is no number.
+    if most < _PLAUSIBLE_SECONDS[0] or (most < 10 * least and is_instant(least) and is_instant(most)):
+        return [is_instant(most)] * len(column)
+    return list(map(is_instant, column))
+
+
+class Clock:
+    """Reads times as epoch milliseconds. The name of their `field` may tell their zone, or that they are dates."""
+
+    def __init__(self, settings: InputSettings, zone: tzinfo, field: str = "") -> None:
         self._unit = settings.time_unit
         self._pattern = settings.time_format
-        self._zone = zone
+        self._zone = zone if (offset := vocabulary.offset_in(field)) is None else timezone(offset)
+        self._least_epoch = LEAST_EPOCH if vocabulary.is_date(field) and not self._unit else 0
         self._epochs = () if self._pattern else (int, float)
 
     def read(self, value: Any) -> int:
@@ -133,7 +157,8 @@ class Clock:
                 return None
             if kinds == {int}:
                 least, most = min(column), max(column)
-                if least < 0 or (unit := self._unit or epoch_unit(least)) != (self._unit or epoch_unit(most)):
+                unit = self._unit or epoch_unit(least)
+                if least < self._least_epoch or unit != (self._unit or epoch_unit(most)):
                     return None
                 scale = NANOSECONDS[unit]
                 may_be_compact = unit == "ms" and not self._unit and least < _PAST_COMPACT_MINUTES
@@ -151,6 +176,11 @@ class Clock:
         return times if min(times) > -MAX_TIME and max(times) < MAX_TIME else None
 
     def _from_number(self, number: float) -> int:
+        if 0 <= number < self._least_epoch:
+            day = date.fromisoformat(str(number).removesuffix(".0"))  # 20240311
+            if not 1900 <= day.year < 2100:
+                raise ValueError
+            return self._from_other(day)
         scale = NANOSECONDS[self._unit or epoch_unit(abs(number))]
         if isinstance(number, int):
             if not self._unit and (compact := _COMPACT.fullmatch(str(number))):

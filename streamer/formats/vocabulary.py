@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 
 from streamer.settings.inputs import InputSettings
 
@@ -17,31 +18,42 @@ DEVICE = _ranks("""
     thingname vehicleid unitid machine asset station serialnumber serial imei mac macaddress
 """)
 SENSOR = _ranks("sensorid sensorname sensor")
-TIME = _ranks("""
+_MAYBE_TIME = "t dt tm times timesec timeseconds timeus timens tms unix stamp tstamp localtime gpstime"
+ANY_TIME = _ranks(f"""
     timestamp ts datetime eventtime eventtimestamp measuredat observedat recordedat sampledat timestampms timestampns
     timestampus timestamputc datetimeutc timeutc utctime timems tsms unixtime unixtimestamp epoch epochms epochtime
-    measurementtime readingtime sampletime devicetime time date devicetimestamp measurementtimestamp readingtimestamp
-    eventts timestampseconds collectedat capturedat reportedat lastupdated updatedat createdat lastseen sentat
-    publishedat receivedat servertime utc ds
+    measurementtime readingtime sampletime devicetime time {_MAYBE_TIME} date devicetimestamp measurementtimestamp
+    readingtimestamp eventts timestampseconds timestamps collectedat capturedat reportedat lastupdated updatedat
+    createdat lastseen sentat publishedat receivedat servertime utc ds
 """)
+MAYBE_TIME = _ranks(_MAYBE_TIME)
+"""Times only where they hold one: `t` is as often a temperature."""
+TIME = {name: rank for name, rank in ANY_TIME.items() if name not in MAYBE_TIME}
 NAME = _ranks("""
     channel metric metricname field measurement measure measurename parameter variable quantity signal tag tagname
     property attribute sensortype name type key
 """)
-VALUE = _ranks("value val reading metricvalue measurevalue")
+VALUE = _ranks("value val reading metricvalue measurevalue values")
 
 LISTS = _ranks("""
-    readings measurements measures values data samples sensors devices records items metrics events results payload
-    telemetry points observations messages batch rows
+    readings measurements measures values data samples records items metrics events results payload telemetry points
+    observations messages batch rows
 """)
+SOURCE_LISTS = _ranks("sensors devices")
 PLACES = _ranks("site plant location farm zone area room building city line source name")
 
 _ID_WORDS = frozenset({"id", "uuid", "guid", "eui", "key", "host", "hostname"})
+_NUMBERED = re.compile(r"node|mote|(node|device|sensor|machine|station|meter|unit)(no|nr|num|number)")
+_OTHER_EVENT = re.compile(
+    r"calibrat|install|maintenance|inspect|firmware|warranty|manufactur|commission|expir|config"
+    r"|\b(next|previous|last)\b(?! (read|measur|sampl|observ|value|update|seen|message|report|data|state))"
+)
+_ZONE = re.compile(r"(?:(?<![A-Za-z])(?i:utc|gmt)|(?<=[a-z])(?:UTC|GMT|Utc))(?: ?([-+])([01]?\d):?([0-5]\d)?)?")
 _TIME_WORDS = frozenset({"timestamp", "ts", "at", "date", "datetime", "epoch"})
 _NOT_A_SOURCE = _ranks("""
     message msg event reading record row request trace span correlation session batch packet frame gateway tenant
     schema transaction sequence seq api customer org organization user group fleet project type model job order lot
-    fault error status mode state
+    fault error status mode state sample measurement observation
 """)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[^\W\d_]+")
 
@@ -67,6 +79,15 @@ def find(paths: Iterable[str], usual: dict[str, int]) -> str | None:
     """The shallowest of the dotted `paths` that has a `usual` name. Their order plays no part."""
     found = [rank for path in paths if (rank := _rank(path, usual))]
     return min(found)[2] if found else None
+
+
+def is_named(path: str, usual: dict[str, int]) -> bool:
+    return _rank(path, usual) is not None
+
+
+def find_labels(paths: Iterable[str]) -> list[str]:
+    """The fields that may say what a `value` is of, best first."""
+    return [rank[2] for rank in sorted(filter(None, (_rank(path, NAME) for path in paths if not is_id(path))))]
 
 
 def find_stream(paths: Sequence[str]) -> tuple[str, ...]:
@@ -98,7 +119,9 @@ def _sole_value(paths: Sequence[str]) -> str | None:
 
 
 def is_id(path: str) -> bool:
-    return not _ID_WORDS.isdisjoint(words(path)[-1:]) or any(_rank(path, usual) for usual in (STREAM, DEVICE, SENSOR))
+    if not _ID_WORDS.isdisjoint(words(path)[-1:]) or _NUMBERED.fullmatch(plain(path)):
+        return True
+    return any(_rank(path, usual) for usual in (STREAM, DEVICE, SENSOR))
 
 
 def may_name_source(path: str) -> bool:
@@ -117,6 +140,23 @@ def is_time(path: str) -> bool:
     spelled = words(field)
     is_part = plain(holder.rpartition(".")[2]) in ("timestamp", "ts", "datetime", "date")  # as in `timestamp.nanos`
     return is_part or _rank(path, TIME) is not None or (len(spelled) > 1 and spelled[-1] in _TIME_WORDS)
+
+
+def is_date(name: str) -> bool:
+    return any(word.startswith("date") for word in words(name))
+
+
+def is_of_other_event(path: str) -> bool:
+    """True of `last_calibration.date`, which does not date the reading."""
+    return bool(_OTHER_EVENT.search(" ".join(words(path.rpartition(".")[0]))))
+
+
+def offset_in(name: str) -> timedelta | None:
+    """Senders name the zone once, as in `timestamp_utc` or `Date Time, GMT-05:00`."""
+    if not (zone := _ZONE.search(name)):
+        return None
+    sign, hours, minutes = zone.groups("0")
+    return (-1 if sign == "-" else 1) * timedelta(hours=int(hours), minutes=int(minutes))
 
 
 def matches(name: str, patterns: Iterable[str]) -> bool:

@@ -4,13 +4,15 @@ import pytest
 
 from streamer.formats.decoder import Decoder
 from streamer.settings.loading import build_settings
-from testbed.payloads import as_rows, decode
+from testbed.payloads import Record, as_rows, decode
 
 T = 1_710_115_200_000
+NOW = Record(None).timestamp
 
 
-def read(*messages):
-    readings, refusals = decode([{"device": "a", **message} for message in messages], Decoder(build_settings({}), "in"))
+def read(*messages, settings=None):
+    decoder = Decoder(build_settings(settings or {}), "in")
+    readings, refusals = decode([{"device": "a", **message} for message in messages], decoder)
     assert not refusals
     return [(time, {k: v for k, v in values.items() if v is not None}) for _, time, values in as_rows(readings)]
 
@@ -19,6 +21,10 @@ def read(*messages):
     "time",
     [
         {"timestamp": 202403110000},
+        {"date": 20240311},
+        {"date": "2024-03-10", "t": T},
+        {"date": "20240311"},
+        {"date": 20240311, "time": "00:00"},
         {"timestamp": "20240311000000"},
         {"timestamp": {"seconds": T // 1000, "nanos": 0}},
         {"time": "2024-03-11 01:00:00 +0100 CET"},
@@ -43,3 +49,75 @@ def test_compact_and_epoch_times_in_one_batch():
 def test_objects_that_each_hold_a_value_are_no_pair():
     message = {"ts": T, "type": "Room", "t": {"type": "Number", "value": 21}, "rh": {"type": "Number", "value": 40}}
     assert read(message) == [(T, {"rh.value": 40, "t.value": 21})]
+
+
+@pytest.mark.parametrize("field", ["t", "dt", "time_s"])
+def test_a_short_name_is_a_time_only_where_it_holds_one(field):
+    stamps = [T // 1000, T, T / 1000, str(T), "2024-03-11T00:00:00Z"]
+    messages = [{field: stamp, "x": 1} for stamp in stamps]
+    assert read(*messages, {field: 21.4}) == [(T, {"x": 1})] * 5 + [(NOW, {field: 21.4})]
+    assert read({"ts": T, field: T + 5, "x": 1}) == [(T, {"x": 1})]
+
+
+@pytest.mark.parametrize("field", ["timestamp_utc", "utcTime"])
+def test_a_zone_in_the_name_outranks_the_setting(field):
+    messages = [{name: "2024-03-11T00:00:00", "x": 1} for name in (field, "timestamp")]
+    assert [time for time, _ in read(*messages, settings={"forecast.timezone": "Europe/Berlin"})] == [T, T - 3_600_000]
+
+
+def test_the_time_of_another_event_is_not_the_readings():
+    assert read({"last_calibration": {"date": "2020-01-01"}, "x": 1}) == [(NOW, {"x": 1})]
+    assert read({"last_reading": {"date": "2024-03-11"}, "x": 1}) == [(T, {"x": 1})]
+
+
+def test_every_label_of_a_value_names_its_channel():
+    messages = [{"name": "Kitchen", "type": kind, "value": 1} for kind in ("temp", "rh")]
+    assert read(*messages) == [(NOW, {"Kitchen.temp": 1}), (NOW, {"Kitchen.rh": 1})]
+    assert read(messages[0], settings={"input.name": "type"}) == [(NOW, {"temp": 1})]
+    assert read({"metric": "rh", "points": [{"ts": T, "value": 1}]}) == [(T, {"rh": 1})]
+
+
+def test_parts_of_a_reading_stay_apart():
+    assert read({"hz": 50, "phases": [{"v": 1}, {"v": 2}]}) == [(NOW, {"hz": 50, "phases.0.v": 1, "phases.1.v": 2})]
+    rooms = {"sensors": [{"name": "hall", "x": 1}, {"name": "loft", "x": 2}]}
+    assert read(rooms) == [(NOW, {"sensors.hall.x": 1, "sensors.loft.x": 2})]
+
+
+def test_parallel_arrays():
+    expected = [(T, {"x": 1}), (T + 1, {"x": 2})]
+    for time in ("ts", "t", "timestamps"):
+        assert read({time: [T, T + 1], "x": [1, 2]}) == expected
+    assert read({"metric": "x", "times": [T, T + 1], "values": [1, 2]}) == expected
+    assert read({"when": [T, T + 1], "x": [1, 2]}, settings={"input.time": "when"}) == expected
+    assert read({"t": [20], "x": [1]}) == [(NOW, {"t.0": 20, "x.0": 1})]
+
+
+def numbered(*items, name="readings"):
+    return {name: [{"id": number, "ts": time, "x": 1} for number, time in items]}
+
+
+def test_numeric_ids_in_a_list():
+    def streams(message, settings=None):
+        readings, _ = decode([{"device": "a", **message}], Decoder(build_settings(settings or {}), "in"))
+        return [row[0] for row in as_rows(readings)]
+
+    assert streams(numbered((1, T), (2, T))) == ["a/1", "a/2"]
+    assert streams(numbered((1, T), (1, T + 1))) == ["a/1", "a/1"]
+    assert streams(numbered((1, T), (2, T + 1), name="sensors")) == ["a/1", "a/2"]
+    assert streams(numbered((1, T), (2, T + 1)), {"input.stream": "device"}) == ["a", "a"]
+
+
+@pytest.mark.parametrize(
+    ("message", "setting"),
+    [
+        (numbered((1041, T), (1042, T + 1)), "input.stream"),
+        ({"date": 11032024, "x": 1}, "input.time_format"),
+        ({"date": 20240311, "time": 930, "x": 1}, "input.time_format"),
+        ({"ts": [T, T + 1], "x": [1, 2, 3]}, "input.exclude"),
+        ({"time": [0, 1], "x": [1, 2]}, "input.time"),
+    ],
+)
+def test_what_is_ambiguous_names_the_setting(message, setting):
+    readings, (refused,) = decode([{"device": "a", **message}], Decoder(build_settings({}), "in"))
+    assert not len(readings)
+    assert setting in refused.detail

@@ -58,6 +58,10 @@ TIMES = {
     "elapsed hours": hourly("Time (hr)", lambda m: ms(m) // 3_600_000),
     "a change of epoch unit": hourly("timestamp", lambda m: ms(m) // (1000 if m.day == 11 and m.hour < 9 else 1)),
     "an offset in the header": hourly('"Date Time, GMT-05:00"', lambda m: m - timedelta(hours=5)),
+    "a short name": hourly("t", ms),
+    "a second time under a short name": hourly("time,dt", lambda m: f"{m},{ms(m)}"),
+    "a short name beside a date": hourly("date,t", lambda m: f"{m:%F},{ms(m)}"),
+    "parallel arrays": pl.DataFrame({"ts": [list(map(ms, HOURS))], "x": [list(range(48))]}),
     "a soil temperature": hourly("date,TS", lambda m: f"{m},{m.hour / 2}"),
     "a label of the moment": hourly("time,label", lambda m: f"{m},{'fault' if m.hour > 20 else 'normal'}"),
     "pandas date and time": pd.DataFrame(
@@ -117,6 +121,8 @@ def test_a_long_file_whose_channels_never_share_a_time(read):
 
 REFUSED = {
     "years": (csv("Date,x", (f"{1990 + n},1" for n in range(9))), "--time-format"),
+    "years or seconds": (csv("time,x", (f"{1990 + n},1" for n in range(9))), "--time-format %Y"),
+    "another event's date": ('{"last_calibration": {"date": "2020-01-01"}, "x": 1}', "--time-column"),
     "day first, compact": (csv("date,x", (f"{n}032024,1" for n in range(10, 20))), "--time-format"),
     "one bad compact date": (csv("time,x", (f"202402{n},1" for n in range(10, 31))), "'20240230' is not a time"),
     "hours or a clock": ("date,time,x\n2024-03-11,9.30,1\n", "--time-format"),
@@ -154,3 +160,19 @@ def test_a_chosen_channel_may_be_mostly_text(table):
 
 def test_a_few_repeated_times_are_mentioned(table):
     assert "1 rows have the stream and time" in table(hourly("time", str) + f"{HOURS[0]},9\n").description
+
+
+def test_numbered_nodes_that_never_share_a_time(read):
+    rows = read(staggered("node,x", lambda name, x: f"{ord(name)},{x}"))
+    assert [(row[0], row[2]) for row in rows[:2]] == [("97", {"x": 0}), ("98", {"x": 100.01})]
+
+
+def test_a_date_whose_midnight_is_skipped(read):
+    rows = read("date,x\n2018-11-03,1\n2018-11-04,2\n2018-11-05,3\n", {"forecast.timezone": "America/Sao_Paulo"})
+    assert [row[1] for row in rows] == [ms(datetime(2018, 11, day, hour)) for day, hour in ((3, 3), (4, 3), (5, 2))]
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_an_inch_mark_is_no_quote(read, count):
+    text = csv("time,device,x", [*(f'{T + n},5" pipe,1' for n in range(count)), f'{T + 9},"a, ""b"" c",2'])
+    assert [row[0] for row in read(text)] == ['5" pipe'] * count + ['a, "b" c']

@@ -50,9 +50,23 @@ def read_delimited(data: bytes, separator: str | None) -> Sheet:
         names = ["row", *names]
     skipped = header.end if header else 0
     body = data[sum(len(line.encode()) for line in sample[:skipped]) :]
-    if any(f'{separator} "' in line for line in sample):
-        body = body.replace(f'{separator} "'.encode(), f'{separator}"'.encode())
-    return _parse(body, names, separator, skipped + 1, is_named=header is not None)
+    return _parse(_requoted(body, separator), names, separator, skipped + 1, is_named=header is not None)
+
+
+def _requoted(body: bytes, separator: str) -> bytes:
+    """polars knows only quotes that begin a field. `csv` also reads `5" pipe`, and a space before a quoted field."""
+    edge = re.escape(separator).encode() + rb'\r\n"'
+    if b'"' not in body or not re.search(rb'(?<![^%b])(?<!")[^%b]++"' % (edge, edge), body):
+        return body
+    out = io.StringIO()
+    rows = csv.reader(
+        io.StringIO(body.decode(), newline=""), delimiter=separator, skipinitialspace=separator != " ", strict=True
+    )
+    try:
+        csv.writer(out, delimiter=separator, lineterminator="\n").writerows(rows)
+    except csv.Error:
+        raise StreamerError(_BAD_QUOTE) from None
+    return out.getvalue().encode()
 
 
 def _parse(body: bytes, names: list[str], separator: str, first_line: int, is_named: bool) -> Sheet:

@@ -11,6 +11,7 @@ from streamer.formats import vocabulary
 from streamer.formats.files.dates import looks_like_dates
 from streamer.formats.files.sheet import Sheet, listed
 from streamer.formats.files.times import CALENDAR_PARTS
+from streamer.formats.scalars import is_instant
 from streamer.settings.inputs import InputSettings
 
 _ROW_NUMBERS = frozenset({"no", "nr", "row", "index", "idx", "record", "unnamed0", "column1", "scan", "sample", ""})
@@ -32,11 +33,16 @@ def find_time_columns(sheet: Sheet, settings: InputSettings) -> list[str]:
     if given := settings.files.time or [name for name in [settings.time] if name in sheet.columns]:
         return [sheet.column_named(name, "--time-column") for name in given if name]
     filled = [name for name in sheet.columns if sheet.frame[name].null_count() < len(sheet.frame)]
+    filled = [name for name in filled if not vocabulary.is_of_other_event(name)]
     by_name = {vocabulary.plain(re.split(r"[(\[,]", name)[0]): name for name in reversed(filled)}
     dated = [name for name in filled if looks_like_dates(sheet.frame[name]) or _holds_compact_dates(sheet.frame[name])]
     clocks = [name for name in filled if _most_match(sheet.frame[name], r"^\s*\d{1,2}:\d\d")]
-    instants = {*dated, *(name for name in filled if vocabulary.is_time(name) and _has_time_of_day(sheet.frame[name]))}
+    epochs = [name for name in filled if _holds_epochs(sheet.frame[name])]
+    timed = (name for name in filled if vocabulary.is_time(name) and _has_time_of_day(sheet.frame[name]))
+    instants = {*dated, *epochs, *timed}
     named = _usual_time(by_name)
+    if epochs and not (named and _has_time_of_day(sheet.frame[named])):
+        named = epochs[0]
     rival = _usual_time({key: name for key, name in by_name.items() if name in instants})
     # Beside real dates that are no coarser, a `TS` of small numbers is a soil temperature.
     if named and rival and named not in {*instants, by_name.get("time")}:
@@ -79,6 +85,14 @@ def _has_time_of_day(cells: pl.Series) -> bool:
 def _lacks_date(cells: pl.Series) -> bool:
     """09.05.00 looks like a date, but in a `time` beside one it is a time of day."""
     return _most_match(cells, r"^\s*\d\d?\.\d\d\.\d\d\s*$") or not (looks_like_dates(cells) or _has_time_of_day(cells))
+
+
+def _holds_epochs(cells: pl.Series) -> bool:
+    """Whether a column such as `t` is a time, and no temperature."""
+    if not vocabulary.is_named(cells.name, vocabulary.MAYBE_TIME) or looks_like_dates(cells):
+        return False
+    some = cells.drop_nulls().head(50)
+    return 2 * sum(map(is_instant, some)) > len(some)
 
 
 def _holds_compact_dates(cells: pl.Series) -> bool:
@@ -149,6 +163,8 @@ def _is_measurement(sheet: Sheet, column: str, settings: InputSettings) -> bool:
     if column in settings.channels:
         return True
     name, cells = vocabulary.plain(column), sheet.frame[column]
+    if _holds_epochs(cells):
+        return False
     if name in _ROW_NUMBERS:
         counts = cells.cast(pl.Float64, strict=False)
         if column == "row" or (counts.n_unique() == len(counts) and (counts == counts.round()).all(ignore_nulls=False)):

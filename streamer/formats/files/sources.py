@@ -12,8 +12,10 @@ from typing import Any
 import polars as pl
 
 from streamer.errors import StreamerError
+from streamer.formats import vocabulary
 from streamer.formats.files.delimited import read_delimited
 from streamer.formats.files.sheet import Sheet, distinct_names
+from streamer.formats.scalars import is_instant
 from streamer.formats.syntax import mend_json
 from streamer.settings.inputs import FileSettings
 
@@ -74,7 +76,11 @@ def _as_utf8(data: bytes, encoding: str | None) -> bytes:
 
 
 def _from_frame(frame: pl.DataFrame) -> Sheet:
-    """Nested objects become columns with dotted names, as they do in messages."""
+    """Nested objects become columns with dotted names, and parallel arrays become rows, as in messages."""
+    arrays = [column.name for column in frame if isinstance(column.dtype, pl.List | pl.Array)]
+    time = vocabulary.find(arrays, vocabulary.ANY_TIME)
+    if time and all(map(is_instant, frame[time].explode().drop_nulls().head(50))):
+        frame = frame.explode(arrays)
     columns = [leaf for column in frame for leaf in _leaves(column)]
     names = distinct_names([column.name for column in columns])
     return Sheet.of(pl.DataFrame(dict(zip(names, columns, strict=True))))

@@ -1,6 +1,7 @@
 """A file's time columns as epoch milliseconds."""
 
 import re
+from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -9,7 +10,7 @@ from streamer.errors import StreamerError
 from streamer.formats import vocabulary
 from streamer.formats.files.dates import from_datetimes, parse_by_pattern, parse_dates
 from streamer.formats.files.sheet import Sheet, listed
-from streamer.formats.scalars import EPOCH_LIMITS, MAX_TIME, NANOSECONDS
+from streamer.formats.scalars import EPOCH_LIMITS, LEAST_EPOCH, MAX_TIME, NANOSECONDS
 from streamer.settings.inputs import InputSettings
 
 CALENDAR_PARTS = ("year", "month", "day", "hour", "minute", "second")
@@ -18,7 +19,7 @@ _DAY = 86_400_000
 _SPREADSHEET_1970 = 25_569
 _SPREADSHEET_DAYS = (20_000, 60_000)
 _COMPACT_DIGITS = (6, 8, 10, 12, 14)
-_LEAST_EPOCH = 10**8
+_YEARS = (1600, 2200)
 _USUALLY = 0.9
 _UNITS = {
     "ns nanoseconds": 1e-6,
@@ -32,7 +33,6 @@ _UNITS = {
 _MILLISECONDS = {name: size for names, size in _UNITS.items() for name in names.split()}
 _CLOCK_PARTS = ((3_600_000, 24), (60_000, 59), (1000, 61))
 """The milliseconds in an hour, a minute and a second, and the most of each that a time of day has."""
-_ZONE = re.compile(r"(?:(?<![A-Za-z])(?i:utc|gmt)|(?<=[a-z])(?:UTC|GMT|Utc))(?: ?([-+])(\d\d?):?(\d\d)?)?[ )\]]*$")
 _SUMMARY = r"(?i)^\s*((grand |sub)?totals?|sum(me)?|average|avg|mean|min(imum)?|max(imum)?)\b"
 
 
@@ -54,12 +54,9 @@ def read_times(sheet: Sheet, columns: list[str], settings: InputSettings) -> tup
 
 
 def _in_zone_of_header(times: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
-    """Loggers name the zone once, as in `timestamp_utc` or `Date Time, GMT-05:00`."""
-    zone = next(filter(None, map(_ZONE.search, columns)), None)
-    if not zone:
+    if (named := vocabulary.offset_in(" ".join(columns))) is None:
         return times
-    sign, hours, minutes = zone.groups("0")
-    offset = (-60_000 if sign == "-" else 60_000) * (60 * int(hours) + int(minutes))
+    offset = named // timedelta(milliseconds=1)
     return times.with_columns(pl.col("clock") - offset * pl.col("is_local").cast(pl.Int64), is_local=False)
 
 
@@ -151,7 +148,7 @@ def _from_numbers(cells: pl.Series, settings: InputSettings) -> pl.DataFrame:
     whole = cells.cast(pl.Int64, strict=False)
     is_whole = not cells.dtype.is_float() and whole.null_count() == cells.null_count()
     numbers = whole if is_whole else _as_float(cells)
-    size, is_date = _size(numbers), any(word.startswith("date") for word in vocabulary.words(cells.name))
+    size, is_date = _size(numbers), vocabulary.is_date(cells.name)
     if not settings.time_unit:
         if size < 1e11 and (step := _unit_of(cells)):
             return pl.select(
@@ -173,7 +170,7 @@ def _from_numbers(cells: pl.Series, settings: InputSettings) -> pl.DataFrame:
                 f"The column {listed([cells.name])} may count seconds, or days as spreadsheets do. "
                 "Give --time-unit s or --time-format excel."
             )
-        if is_date and size < _LEAST_EPOCH:
+        if (is_date and size < LEAST_EPOCH) or numbers.drop_nulls().is_between(*_YEARS).all():
             raise StreamerError(
                 f"The column {listed([cells.name])} holds numbers that are too small for epoch times. "
                 "Give their pattern, as in --time-format %Y or --time-format %d%m%Y, or give --time-unit."
@@ -197,6 +194,10 @@ def localise(sheet: Sheet, times: pl.DataFrame, series: pl.DataFrame, zone: Zone
     if zone.key == "UTC":
         return clock
     wall = clock.cast(pl.Datetime("ms"))
+    if (clock % _DAY == 0).all():
+        # These are plain dates, and a day whose midnight is skipped begins an hour later.
+        exists = wall.dt.replace_time_zone(zone.key, ambiguous="earliest", non_existent="null").is_not_null()
+        wall = wall.zip_with(exists, wall.dt.offset_by("1h"))
     early, late = (
         wall.dt.replace_time_zone(zone.key, ambiguous=which, non_existent="null").dt.epoch("ms")
         for which in ("earliest", "latest")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamer.forecasting import hedging, tuning
+from streamer.forecasting import grid, hedging, tuning
 from streamer.forecasting.calendar import due
 from streamer.forecasting.columns import Floats, Ints, Singles
 from streamer.forecasting.compiling import clip, inner, kernel
@@ -132,9 +132,11 @@ def _judge(series: Record, item: Record, coverage: float, out: Answers, j: int) 
     out.anomaly[j] = np.rint(min(anomaly, 1e9) * 1000) / 1000
     if item.action == Action.JUMP.value:
         return
+    error = abs(miss if resumed else naive - grid.snap(series, series.expected - series.previous))
     # Both errors are capped together, or the cap itself would look like skill.
-    unit = max(item.unit, max(abs(miss), abs(naive)) / _LARGEST_SCORE)
-    out.error[j], out.naive_error[j], out.covered[j] = abs(miss) / unit, abs(naive) / unit, outside <= 1
+    unit = max(item.unit, max(error, abs(naive)) / _LARGEST_SCORE)
+    out.error[j], out.naive_error[j], out.covered[j] = error / unit, abs(naive) / unit, outside <= 1
+    grid.learn(series, naive)
     hedging.learn(series, naive / item.unit)
     missed = _exceeds(outside)
     rate = 0.01 + 0.1 / math.sqrt(item.steps)
@@ -173,7 +175,7 @@ def _forecast(
         elif step == min(_PROBE_STEPS[probe], horizon):
             _probe(series, probe, step, item.value, aim.coverage, centre, below, above)
             probe, near, near_correction = min(probe + 1, PROBES - 1), step, correction
-        shown = max(least, min(greatest, _round(centre, digits) if change else centre))
+        shown = max(least, min(greatest, _show(series, item.value, centre, digits)))
         out.forecast[j, step - 1] = shown
         out.lower[j, step - 1] = max(least, min(shown, _round(centre - below, digits)))
         out.upper[j, step - 1] = min(greatest, max(shown, _round(centre + above, digits)))
@@ -188,12 +190,18 @@ def _hold(series: Record, item: Record, least: float, greatest: float, out: Answ
     jumped = item.action == Action.JUMP.value
     centre = max(least, min(greatest, item.value if jumped else series.expected))
     digits = _digits(item.unit)
-    shown = max(least, min(greatest, centre if jumped or centre == series.previous else _round(centre, digits)))
+    shown = max(least, min(greatest, centre if jumped else _show(series, series.previous, centre, digits)))
     for step in range(out.forecast.shape[1]):
         widening = _after_gap(item.gap) * math.sqrt(step + 1) if jumped else math.sqrt(item.gap + step + 1)
         out.forecast[j, step] = shown
         out.lower[j, step] = max(least, min(shown, _round(centre - widening * series.below, digits)))
         out.upper[j, step] = min(greatest, max(shown, _round(centre + widening * series.above, digits)))
+
+
+@inner
+def _show(series: Record, last: float, centre: float, digits: int) -> float:
+    change = grid.snap(series, centre - last)
+    return _round(last + change, digits) if change else last
 
 
 @inner

@@ -247,3 +247,14 @@ def test_bounds_hold_for_their_channel_only():
     bounded = readings.channel == 0
     assert (answer.lower[bounded].min(), answer.upper[bounded].max()) == (19.5, 20.5)
     assert answer.upper[~bounded].max() > 21
+
+
+def test_a_sensor_that_reports_in_steps_is_mostly_forecast_on_them():
+    smooth = noisy_wave(3000, period=400, noise=0.25)
+
+    def share_on_quarters(values):
+        quarters = 4 * engine().forecast(stream(values)).forecast[500:, 0]
+        return np.mean(np.abs(quarters - quarters.round()) < 1e-3)
+
+    assert share_on_quarters((4 * smooth).round() / 4) > 0.6
+    assert share_on_quarters(smooth) < 0.05

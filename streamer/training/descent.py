@@ -20,9 +20,16 @@ class Descent:
     """Muon for the hidden matrices and AdamW for the rest, at a rate that rises briefly and falls to nothing."""
 
     def __init__(
-        self, network: Network, steps: int, rate: float, weight_decay: float, dropout: float = 0.0, windows: int = 64
+        self,
+        network: Network,
+        steps: int,
+        rate: float,
+        weight_decay: float,
+        dropout: float = 0.0,
+        noise: float = 0.0,
+        windows: int = 64,
     ) -> None:
-        self._network, self._dropout, self._windows = network.requires_grad_(True), dropout, windows
+        self._network, self._dropout, self._noise, self._windows = network.requires_grad_(True), dropout, noise, windows
         weights = dict(network.named_parameters())
         hidden = [weights.pop(name) for name in list(weights) if name.startswith(_HIDDEN) and "weight" in name]
         self._optimizers = (
@@ -41,7 +48,7 @@ class Descent:
 
         def losses(every: int, steps: int) -> tuple[Tensor, Tensor]:
             picked = window[::every].flatten()
-            change, widths = head(network, tape, picked, memory[::every].flatten(0, 1), steps)
+            change, widths = head(network, tape, picked, memory[::every].flatten(0, 1), steps, self._noise)
             truth = tape.truth[picked, :steps]
             weight = span.weights(tape, picked)[:, :steps] * counts[::every].reshape(-1, 1)
             total = (weight > 0).sum(0).clamp(min=1)

@@ -22,6 +22,8 @@ _SEARCHED_RATES = (0.002, 0.0007, 0.006)
 _CHECKS = 8
 _PATIENCE = 3
 _SHARE_KEPT = 0.65  # going all the way fits the history better, and what follows it worse
+_INPUT_NOISE = 0.15  # so that slow inputs cannot name a stretch of history, to be learned by heart
+_RECENCY = 0.6  # an exponent: 1 would draw evenly over time
 _NOISE = 0.015  # of a validation loss
 _STEPS_A_ROOT_ROW = 2.2  # a short history would otherwise be seen hundreds of times
 
@@ -65,6 +67,7 @@ def fit(
     rates = _SEARCHED_RATES if settings.learning_rate == "search" else (settings.learning_rate,)
     rows = training.rows(on_device)
     between_checks = max(1, min(settings.steps, max(80, int(_STEPS_A_ROOT_ROW * len(rows) ** 0.5))) // _CHECKS)
+    drawn = _favouring_the_recent(rows, on_device.time)
 
     def validate(network: Network) -> tuple[float, float]:
         found = errors(network, tape, validation)
@@ -73,12 +76,14 @@ def fit(
     def descend(attempt: int, rate: float) -> Fit:
         deadline = time.monotonic() + settings.budget / len(rates)
         network = copy.deepcopy(start).to(settings.device)
-        descent = Descent(network, _CHECKS * between_checks, rate, settings.weight_decay, settings.dropout)
+        descent = Descent(
+            network, _CHECKS * between_checks, rate, settings.weight_decay, settings.dropout, _INPUT_NOISE
+        )
         best, stale = Fit(start, math.inf, [], rate), 0
         for check in range(1, _CHECKS + 1):
             seen: list[torch.Tensor] = []
             while len(seen) < between_checks and (not seen or time.monotonic() < deadline):
-                seen.append(torch.stack(descent.step(on_device, training, rows)))
+                seen.append(torch.stack(descent.step(on_device, training, drawn)))
             shrunk = _between(start, network, _SHARE_KEPT)
             (trained_loss, trained_mae), (loss, mae) = torch.stack(seen).mean(0).tolist(), validate(shrunk)
             best.curves.append(Point((check - 1) * between_checks + len(seen), trained_loss, loss, trained_mae, mae))
@@ -97,6 +102,12 @@ def fit(
     best = min((descend(*attempt) for attempt in enumerate(rates)), key=lambda found: found.loss)
     progress(len(rates) * _CHECKS, len(rates) * _CHECKS)
     return best
+
+
+def _favouring_the_recent(rows: torch.Tensor, time: torch.Tensor) -> torch.Tensor:
+    """As many rows, among which later ones repeat and earlier ones thin out."""
+    shares = torch.arange(len(rows), dtype=torch.float64).add(0.5).div(len(rows)) ** _RECENCY
+    return rows[time[rows].argsort(stable=True)][(shares * len(rows)).long()]
 
 
 def _between(start: Network, end: Network, share: float) -> Network:

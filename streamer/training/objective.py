@@ -49,10 +49,14 @@ def mean_over_steps(values: Tensor) -> Tensor:
     return values[:, 0] if values.shape[1] == 1 else (values[:, 0] + values[:, 1:].mean(1)) / 2
 
 
-def head(network: Network, tape: Tape, rows: Tensor, memory: Tensor, steps: int) -> tuple[Tensor, Tensor]:
-    """The network's output for these rows, at the tape's first `steps` steps ahead."""
-    candidates = tape.candidates[:, :steps][rows]
-    return network(memory, tape.inputs[rows], candidates, tape.leaders[rows], tape.channel[rows], tape.steps[:steps])
+def head(
+    network: Network, tape: Tape, rows: Tensor, memory: Tensor, steps: int, noise: float = 0
+) -> tuple[Tensor, Tensor]:
+    """The network's output for these rows, at the tape's first `steps` steps ahead, with `noise` on its inputs."""
+    inputs, candidates = tape.inputs[rows], tape.candidates[:, :steps][rows]
+    if noise:
+        inputs += noise * torch.randn_like(inputs)
+    return network(memory, inputs, candidates, tape.leaders[rows], tape.channel[rows], tape.steps[:steps])
 
 
 @torch.no_grad()

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import random
 import time
+from collections.abc import Iterator
 from typing import NoReturn
 
 import structlog
@@ -11,8 +12,12 @@ import structlog
 from streamer.monitoring import metrics
 from streamer.service.flow import Flow
 from streamer.service.shared import Shared
-from streamer.storage.checkpoints import Checkpoint, Header, Overwritten, rows_in_a_chunk
+from streamer.storage.checkpoints import CHUNK_BYTES, Checkpoint, Header, Overwritten, rows_in_a_chunk, size_of
 from streamer.storage.redis import REDIS_ERRORS
+
+_SMALLEST_PIECE_BYTES = 192 << 10
+_SHARE_PAUSED = 0.25  # after the dump and after the write
+_BYTES_A_SECOND = 60e6  # of an engine's turn
 
 log = structlog.get_logger()
 
@@ -23,7 +28,7 @@ class Checkpointer:
         self._state, self._engine = flow.state, flow.state.engine
         self._lock = asyncio.Lock()
         self._held: set[str] = set()
-        self._written = 0
+        self._written, self._position_at_start, self._hurried = 0, 0, False
         self._complete_at = time.monotonic()
         self._log = log.bind(topic=checkpoint.partition.topic, partition=checkpoint.partition.partition)
 
@@ -40,11 +45,14 @@ class Checkpointer:
         while True:
             await asyncio.sleep(pause)
             started = time.monotonic()
-            await self.save()
-            paid_for = self._written * self._shared.partition_count / (1e6 * settings.checkpoint_rate)
-            pause = max(settings.checkpoint_every, started + paid_for - time.monotonic())
+            await self._save()
+            pause = max(settings.checkpoint_every, started + self._seconds_for(self._written) - time.monotonic())
 
-    async def save(self) -> None:
+    async def save_now(self) -> None:
+        self._hurried = True
+        await self._save()
+
+    async def _save(self) -> None:
         """Write what has changed. With nothing to write it still finds out whether Redis has lost the checkpoint."""
         async with self._lock:
             started, self._written = time.monotonic(), 0
@@ -79,23 +87,45 @@ class Checkpointer:
 
     async def _write_changes(self) -> None:
         state = self._state
-        header = state.header()
+        header, self._position_at_start = state.header(), state.position
         state.unsaved.update(*self._engine.take_changes())
-        streams, count = iter(list(state.unsaved)), rows_in_a_chunk({})
-        while names := list(itertools.islice(streams, count)):
-            async with self._shared.turns.take():
-                rows, position = dict(zip(names, self._engine.dump(names), strict=True)), state.position
+        streams = iter(list(state.unsaved))
+        while pieces := await self._dump(streams):
             # Committed rows only: one that ran ahead would pass over readings that were never answered.
-            await self._flow.reach(position)
-            await self._checkpoint.write(rows)
-            state.unsaved.difference_update(names)
-            self._written += sum(map(len, filter(None, rows.values())))
-            count = rows_in_a_chunk(rows)
+            await self._flow.reach(state.position)
+            for rows in pieces:
+                await self._checkpoint.write(rows)
+                state.unsaved.difference_update(rows)
+                self._written += size_of(rows)
+                await self._give_way(size_of(rows))
         # The header goes last, when every row has reached its offset.
         await self._flow.reach(header.offset)
         await self._checkpoint.write({}, header)
         state.unsaved = set()  # An emptied set keeps its memory.
         self._forget_models_before(header)
+
+    async def _dump(self, streams: Iterator[str]) -> list[dict[str, bytes | None]]:
+        """The next few megabytes, in pieces that each take less time than the engine's turns do."""
+        pieces: list[dict[str, bytes | None]] = []
+        turns, room = self._shared.turns, CHUNK_BYTES
+        while room > 0:
+            most = min(room, max(_SMALLEST_PIECE_BYTES, int(turns.usual_seconds * _BYTES_A_SECOND)))
+            if not (names := list(itertools.islice(streams, rows_in_a_chunk(pieces[-1] if pieces else {}, most)))):
+                break
+            async with turns.take():
+                pieces.append(dict(zip(names, self._engine.dump(names), strict=True)))
+            room -= max(size_of(pieces[-1]), most // 2)
+            await self._give_way(size_of(pieces[-1]))
+        return pieces
+
+    async def _give_way(self, size: int) -> None:
+        """While forecasts are flowing, spread the work out. In a burst it would double their latency."""
+        idle = self._state.position == self._position_at_start or self._hurried
+        await asyncio.sleep(0 if idle else _SHARE_PAUSED * self._seconds_for(size))
+
+    def _seconds_for(self, size: int) -> float:
+        """How long the partition's share of `state.checkpoint_rate` takes to pay for so many bytes."""
+        return size * self._shared.partition_count / (1e6 * self._shared.settings.state.checkpoint_rate)
 
     async def _reclaim(self) -> None:
         """Make what Redis holds now safe to build on, and count every row as unsaved."""

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
+from aiokafka import TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
 
 from streamer.monitoring import metrics
@@ -127,8 +128,6 @@ class Flow:
             offset = await self._commit_outbox()
             _COMMIT_SECONDS.observe(seconds := time.monotonic() - started)
             self._allowance.end_commit(records, seconds)
-            if self._outlet.transactional:
-                await asyncio.sleep(started + self._kafka.commit_interval - time.monotonic())
             if offset is not None:
                 await self._outlet.confirm()
                 self.committed, self._commits_confirmed = offset, self._commits_begun
@@ -137,10 +136,17 @@ class Flow:
             if self._outlet.worn_out:
                 await self._outlet.renew()
                 await self._verify_offset()
+            if self._outlet.transactional:
+                await self._await_tick_after(started)
             self._committing = False
             self._wake_engine.set()
-            # Let the engine add what has arrived, or that would wait for a whole commit more.
-            await asyncio.sleep(0)
+
+    async def _await_tick_after(self, moment: float) -> None:
+        """All partitions keep to the same ticks, so that they share the engine's rounds."""
+        tick = (moment // self._kafka.commit_interval + 1) * self._kafka.commit_interval
+        if self._inbox and 0 < tick - time.monotonic() < self._kafka.commit_timeout / 10:
+            await self._outlet.begin([TopicPartition(self._kafka.output_topic, self._partition.partition)])
+        await asyncio.sleep(tick - time.monotonic())
 
     async def _until_commit_is_due(self) -> None:
         await until(lambda: self.committed < self.state.position or self._awaited, self._wake_committer)

@@ -1,15 +1,23 @@
 """Whether a topic keeps each stream on one partition, judged from its newest records."""
 
+import asyncio
+from collections.abc import AsyncIterator
+
 import numpy as np
+from aiokafka import TopicPartition
 
 from streamer.forecasting.columns import Ints, Readings
 from streamer.service.intake import Intake
 from streamer.settings import Settings
+from streamer.storage.consumer import Record
 from streamer.storage.history import open_log, partitions_of
 
 _SAMPLE_RECORDS = 20_000
 _SAMPLE_READINGS = 100_000
 _SCATTERED_SHARE = 0.1
+_SIP_RECORDS = 500
+
+_Fetched = tuple[TopicPartition, list[Record]]
 
 
 async def why_scattered(settings: Settings, topic: str, partition_count: int) -> str | None:
@@ -19,7 +27,9 @@ async def why_scattered(settings: Settings, topic: str, partition_count: int) ->
     partitions: list[Ints] = []
     keyless = readable = 0
     async with open_log(settings.kafka) as history:
-        async for partition, records in history.tail(partitions_of({topic: partition_count}), _SAMPLE_RECORDS):
+        async for partition, records in _in_sips(
+            history.tail(partitions_of({topic: partition_count}), _SAMPLE_RECORDS)
+        ):
             readings = (await intake.read(records)).readings
             places = set(readings.offset.tolist())
             readable += len(places)
@@ -31,12 +41,21 @@ async def why_scattered(settings: Settings, topic: str, partition_count: int) ->
         return None
     if 2 * keyless > readable:
         return "its records have no key"
-    scattered = _scattered_share(Readings.concatenate(parts), np.concatenate(partitions))
+    scattered = await asyncio.to_thread(_scattered_share, parts, np.concatenate(partitions))
     return "its keys scatter a stream over partitions" if scattered > _SCATTERED_SHARE else ""
 
 
-def _scattered_share(readings: Readings, partition: Ints) -> float:
+async def _in_sips(batches: AsyncIterator[_Fetched]) -> AsyncIterator[_Fetched]:
+    """Topics are judged again while they are served, and forecasts should not wait for that."""
+    async for partition, records in batches:
+        for first in range(0, len(records), _SIP_RECORDS):
+            yield partition, records[first : first + _SIP_RECORDS]
+            await asyncio.sleep(0.002)
+
+
+def _scattered_share(parts: list[Readings], partition: Ints) -> float:
     """Of the streams with three readings or more. One that moved when partitions were added is not scattered."""
+    readings = Readings.concatenate(parts)
     order = np.lexsort((partition, readings.time, readings.stream))
     stream, partition, streams = readings.stream[order], partition[order], len(readings.streams)
     moved = (stream[1:] == stream[:-1]) & (partition[1:] != partition[:-1])

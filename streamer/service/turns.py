@@ -14,6 +14,8 @@ class Turns:
 
     def __init__(self) -> None:
         self._lock = asyncio.Lock()
+        self.usual_seconds = 0.0
+        """How long the longer of the last turns took."""
 
     @asynccontextmanager
     async def take(self) -> AsyncIterator[None]:
@@ -21,6 +23,8 @@ class Turns:
         async with self._lock:
             started = time.monotonic()
             yield
-            if time.monotonic() - started > _HEAVY_SECONDS:
+            seconds = time.monotonic() - started
+            self.usual_seconds = max(seconds, 0.8 * self.usual_seconds)
+            if seconds > _HEAVY_SECONDS:
                 for _ in range(_PASSES_FOR_A_REQUEST):
                     await asyncio.sleep(0)

@@ -166,7 +166,7 @@ class Worker:
 
     async def _finish(self) -> None:
         await _all_within(_SECONDS_TO_STOP / 4, [duty.flow.drain() for duty in self._serving if duty.flow])
-        saves = [duty.checkpointer.save() for duty in self._serving if duty.checkpointer]
+        saves = [duty.checkpointer.save_now() for duty in self._serving if duty.checkpointer]
         if not await _all_within(_SECONDS_TO_STOP * 3 / 4, saves):
             log.warning("Stopping before the last checkpoint is complete: the next start replays the rest")
 

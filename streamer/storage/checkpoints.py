@@ -22,7 +22,7 @@ _VERSION = 1
 _ROW = b"row:"
 _FIRST_CHUNK_ROWS = 8
 _CHUNK_ROWS = 500
-_CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 4 << 20
 
 # One field a call, as Lua's `unpack` fails on long lists. The fence goes first, so a full Redis refuses the whole.
 _WRITE = """
@@ -125,10 +125,14 @@ async def stored_checkpoints(redis: Any, group: str) -> list[Checkpoint]:
     return [Checkpoint(redis, group, partition) for partition in partitions]
 
 
-def rows_in_a_chunk(like: Mapping[str, bytes | None]) -> int:
+def rows_in_a_chunk(like: Mapping[str, bytes | None], most_bytes: int = CHUNK_BYTES) -> int:
     """How many rows `like` these hold up neither Redis nor the event loop for more than a few milliseconds."""
-    size = sum(map(len, filter(None, like.values())))
-    return max(1, min(_CHUNK_ROWS, _CHUNK_BYTES * len(like) // size)) if size else _FIRST_CHUNK_ROWS
+    size = size_of(like)
+    return max(1, min(_CHUNK_ROWS, most_bytes * len(like) // size)) if size else _FIRST_CHUNK_ROWS
+
+
+def size_of(rows: Mapping[str, bytes | None]) -> int:
+    return sum(map(len, filter(None, rows.values())))
 
 
 def _prefix(group: str) -> str:

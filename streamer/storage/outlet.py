@@ -91,9 +91,10 @@ class Outlet:
         """Call it first. Returns the final word on what is committed of `inputs`, whose answers go to `outputs`."""
         self._shown = await self._offsets.read(inputs)
         if self.transactional and any(position.begun for position in self._shown.values()):
-            async with asyncio.timeout(self._kafka.commit_timeout):
-                await self._mark([await self._place(*output) for output in outputs])
-                await self._mark([])  # It cannot begin until the first has taken effect.
+            # These write nothing but their markers. The second cannot begin until the first has taken effect.
+            for marked in (outputs, []):
+                await self.begin(marked)
+                await self.commit([], {})
             self._shown = await self._offsets.read(inputs)
         return self._shown
 
@@ -101,13 +102,24 @@ class Outlet:
         """Wait until the last commit has taken effect, which is a moment after it was accepted."""
         deadline, pause = time.monotonic() + self._kafka.commit_timeout, _FIRST_LOOK_SECONDS
         while self._unconfirmed:
+            await asyncio.sleep(pause := min(2 * pause, _LAST_LOOK_SECONDS))
             shown = await self._offsets.read(self._unconfirmed)
             if any(shown.get(partition) != self._shown.get(partition) for partition in self._unconfirmed):
                 self._shown, self._unconfirmed = self._shown | shown, []
             elif time.monotonic() > deadline:
                 raise NotCarriedOut
-            else:
-                await asyncio.sleep(pause := min(2 * pause, _LAST_LOOK_SECONDS))
+
+    async def begin(self, outputs: Iterable[TopicPartition]) -> None:
+        """Open the next commit's transaction ahead of it, which spares the commit two of its five requests."""
+        producer = self._producer
+        await self.confirm()
+        async with asyncio.timeout(self._kafka.commit_timeout):
+            await producer.begin_transaction()
+            # The group first: if this is cut short and aborted, offsets left open must not outlive their output.
+            while not await producer._sender._do_add_offsets_to_txn(self._kafka.group):
+                pass
+            for output in outputs:
+                producer._txn_manager.maybe_add_partition_to_txn(await self._place(*output))
 
     async def commit(self, parcels: Sequence[Parcel], positions: Mapping[TopicPartition, Position]) -> None:
         """The commit order. Offsets never count before the output that answers them is safe."""
@@ -116,7 +128,7 @@ class Outlet:
         # aiokafka retries without end.
         async with asyncio.timeout(self._kafka.commit_timeout):
             # 1. Open the transaction.
-            if self.transactional:
+            if self.transactional and not producer._txn_manager.is_in_transaction():
                 await producer.begin_transaction()
             # 2. Send the output.
             sends = [await self._queue(parcel) for parcel in parcels]
@@ -124,22 +136,12 @@ class Outlet:
             await asyncio.gather(*itertools.chain(*sends))
             # 4. Commit the offsets, and with them the transaction.
             if self.transactional:
-                await producer.send_offsets_to_transaction(offsets, self._kafka.group)
+                if offsets:
+                    await producer.send_offsets_to_transaction(offsets, self._kafka.group)
                 await producer.commit_transaction()
                 self._unconfirmed = [tp for tp, position in positions.items() if position != self._shown.get(tp)]
             elif offsets:
                 await self._consumer.commit(offsets)
-
-    async def _mark(self, partitions: list[TopicPartition]) -> None:
-        """Commit a transaction that writes nothing but its markers, there and among the group's offsets."""
-        producer = self._producer
-        await producer.begin_transaction()
-        # The group first: if this is cut short and aborted, the offsets must not outlive their output.
-        while not await producer._sender._do_add_offsets_to_txn(self._kafka.group):
-            pass
-        for partition in partitions:
-            producer._txn_manager.maybe_add_partition_to_txn(partition)
-        await producer.commit_transaction()
 
     async def _place(self, topic: str, number: int) -> TopicPartition:
         return TopicPartition(topic, number % len(await self._producer.partitions_for(topic)))

@@ -28,7 +28,7 @@ _LISTING = "\n".join(f"{name:12}{benchmark.__doc__}" for name, benchmark in BENC
 )
 @click.argument("names", nargs=-1, type=click.Choice([*BENCHMARKS, "all"]), metavar="[NAME|all]...")
 @click.option("--seconds", default=20.0, help="The length of a timed run.")
-@click.option("--repeats", default=3, help="Runs of each contender in a throughput benchmark.")
+@click.option("--repeats", default=3, help="Runs of each contender, for throughput and latency.")
 def main(names: tuple[str, ...], seconds: float, repeats: int) -> None:
     sys.stdout.reconfigure(line_buffering=True)
     with (

@@ -13,23 +13,32 @@ from testbed.bench.rig import Rig, Shape, await_forecasts
 from testbed.fleet import Fleet, another_model, promote
 
 _RATE = 5000
-_SETTLING_SECONDS = 20
+_SETTLING_SECONDS = 10
+_WARMING_SECONDS = 150
 
 
 def latency(rig: Rig) -> None:
     """From a reading's send to a read_committed consumer, at 5,000 a second, through checkpoints and a model swap."""
-    for delivery in ("exactly_once", "at_least_once"):
+    # A new broker spends a core on compiling itself, for minutes. That run is shown apart, and warms it for the rest.
+    runs = [
+        ("exactly_once", _WARMING_SECONDS),
+        *[("exactly_once", 2 * rig.seconds), ("at_least_once", 2 * rig.seconds)] * rig.repeats,
+    ]
+    for number, (delivery, seconds) in enumerate(runs):
         with (
             rig.topic(8) as source,
             rig.topic(8) as sink,
             rig.streamer(source, sink, {"kafka.delivery": delivery}) as daemon,
         ):
             model = another_model(1)
-            waits = _waits(rig, source, sink, lambda sink=sink, model=model: promote(rig.redis_url, sink, model))
+            waits = _waits(
+                rig, source, sink, seconds, lambda sink=sink, model=model: promote(rig.redis_url, sink, model)
+            )
             if not daemon.metric("streamer_model_swaps_total"):
                 raise ValueError("The model was not swapped")
             p50, p99, worst = np.percentile(waits, [50, 99, 100])
-            print(f"{delivery:16}p50 {p50:.0f} ms, p99 {p99:.0f} ms, worst {worst:.0f} ms, of {len(waits):,} readings")
+            label = delivery if number else "a new broker"
+            print(f"{label:16}p50 {p50:.0f} ms, p99 {p99:.0f} ms, worst {worst:.0f} ms, of {len(waits):,} readings")
 
 
 def idle(rig: Rig) -> None:
@@ -68,9 +77,9 @@ def hand_over(rig: Rig) -> None:
             print(f"{'SIGTERM' if ending == 'stop' else 'kill -9':16}forecasts paused for {pause:.1f} s")
 
 
-def _waits(rig: Rig, source: str, sink: str, halfway: Callable[[], None]) -> list[float]:
+def _waits(rig: Rig, source: str, sink: str, seconds: float, halfway: Callable[[], None]) -> list[float]:
     """Milliseconds for each reading sent after the brokers and the daemon have settled."""
-    count = int(_RATE * (_SETTLING_SECONDS + 2 * rig.seconds))
+    count = int(_RATE * (_SETTLING_SECONDS + seconds))
     messages = [(key, value) for key, value, _ in Shape().messages(0, count)]
     producer, consumer = rig.topics.producer({"linger.ms": 1}), _consumer(rig, sink)
     sent_at, heard, began = [], [], time.monotonic()
@@ -83,7 +92,7 @@ def _waits(rig: Rig, source: str, sink: str, halfway: Callable[[], None]) -> lis
             for key, value in messages[len(sent_at) : int((now - began) * _RATE)]:
                 producer.produce(source, value, key)
                 sent_at.append(now)
-            if not swap and now > began + _SETTLING_SECONDS + rig.seconds:
+            if not swap and now > began + _SETTLING_SECONDS + seconds / 2:
                 swap = pool.submit(halfway)
             producer.poll(0)
             arrived = consumer.consume(5000, 0.001)

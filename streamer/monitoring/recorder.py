@@ -16,7 +16,7 @@ _WATCHED = (metrics.WATCHED_VALUE, metrics.WATCHED_FORECAST, metrics.WATCHED_LOW
 
 
 class Recorder:
-    """One a daemon. Record after a commit, so that work which was rolled back is not counted."""
+    """One a daemon. Counts are recorded after their commit, so that work which was rolled back is left out."""
 
     def __init__(self, settings: Settings) -> None:
         self.quality = Quality(settings.monitoring.window)

@@ -1,19 +1,17 @@
 """How many records a partition may put into one commit."""
 
-_FIRST = 256
-_LEAST = 16
 _MOST_GROWTH = 8
 
 
 class Allowance:
-    """It starts small after every recovery, and follows the pace at which commits get through.
+    """It starts at one after every recovery, and follows the pace at which commits get through.
 
     With a fixed size, a slow output or a starved worker could miss the time-out for ever, and commit nothing.
     """
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        self._limit, self._spent = _FIRST, 0
+        self._limit, self._spent = 1, 0
 
     @property
     def left(self) -> int:
@@ -30,6 +28,6 @@ class Allowance:
     def end_commit(self, records: int, seconds: float) -> None:
         """Aim at a quarter of the time-out."""
         if seconds > self._timeout / 2:
-            self._limit = max(_LEAST, self._limit // 2)
+            self._limit = max(1, self._limit // 2)
         else:
             self._limit = max(self._limit, int(records / max(4 * seconds / self._timeout, 1 / _MOST_GROWTH)))

@@ -50,9 +50,8 @@ def answer(
     partitions, offsets = batch.origins or (numbers, batch.offsets)
     keys, values = _encode(forecasts, partitions, offsets, states[0].partition.topic, kafka)
     refusals = batch.live_refusals() + engine_refusals(forecasts)
-    largest = max(map(len, values), default=0)
     # A key is shorter than its value, which holds it.
-    if 2 * largest + _RECORD_FRAMING > kafka.output_bytes:
+    if 2 * max(map(len, values), default=0) + _RECORD_FRAMING > kafka.output_bytes:
         keys, values = _refuse_oversized(keys, values, forecasts, refusals, kafka.output_bytes)
 
     outcome, places = forecasts.outcome, forecasts.readings.offset
@@ -62,7 +61,7 @@ def answer(
     parts = map(_parts, (places[taken], places[repeated]), itertools.repeat(edges))
     for state, (first, end), own, twice in zip(states, itertools.pairwise(edges), *parts, strict=True):
         parcels = [Parcel(kafka.output_topic, state.partition.partition, keys[own], values[own])]
-        size = largest * len(parcels[0].values)
+        size = sum(map(len, values[own]))
         if refused := sorted(refusal for refusal in refusals if first <= refusal.offset < end):
             located = (
                 (batch.records[at], refusal._replace(offset=int(offsets[at])), int(partitions[at]))

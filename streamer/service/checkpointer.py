@@ -16,6 +16,8 @@ from streamer.storage.checkpoints import CHUNK_BYTES, Checkpoint, Header, Overwr
 from streamer.storage.redis import REDIS_ERRORS
 
 _SMALLEST_PIECE_BYTES = 192 << 10
+_HELD_BYTES_A_WORKER = 32 << 20
+_LONGEST_PAUSE = 0.2
 _SHARE_PAUSED = 0.25  # after the dump and after the write
 _BYTES_A_SECOND = 60e6  # of an engine's turn
 
@@ -93,8 +95,8 @@ class Checkpointer:
         while pieces := await self._dump(streams):
             # Committed rows only: one that ran ahead would pass over readings that were never answered.
             await self._flow.reach(state.position)
-            for rows in pieces:
-                await self._checkpoint.write(rows)
+            while pieces:
+                await self._checkpoint.write(rows := pieces.pop())
                 state.unsaved.difference_update(rows)
                 self._written += size_of(rows)
                 await self._give_way(size_of(rows))
@@ -107,7 +109,7 @@ class Checkpointer:
     async def _dump(self, streams: Iterator[str]) -> list[dict[str, bytes | None]]:
         """The next few megabytes, in pieces that each take less time than the engine's turns do."""
         pieces: list[dict[str, bytes | None]] = []
-        turns, room = self._shared.turns, CHUNK_BYTES
+        turns, room = self._shared.turns, min(CHUNK_BYTES, _HELD_BYTES_A_WORKER // self._shared.partition_count)
         while room > 0:
             most = min(room, max(_SMALLEST_PIECE_BYTES, int(turns.usual_seconds * _BYTES_A_SECOND)))
             if not (names := list(itertools.islice(streams, rows_in_a_chunk(pieces[-1] if pieces else {}, most)))):
@@ -121,7 +123,7 @@ class Checkpointer:
     async def _give_way(self, size: int) -> None:
         """While forecasts are flowing, spread the work out. In a burst it would double their latency."""
         idle = self._state.position == self._position_at_start or self._hurried
-        await asyncio.sleep(0 if idle else _SHARE_PAUSED * self._seconds_for(size))
+        await asyncio.sleep(0 if idle else min(_SHARE_PAUSED * self._seconds_for(size), _LONGEST_PAUSE))
 
     def _seconds_for(self, size: int) -> float:
         """How long the partition's share of `state.checkpoint_rate` takes to pay for so many bytes."""

@@ -145,6 +145,7 @@ class Forwarder:
             for partition, lane in self._lanes.items()
         }
         await self._outlet.commit(parcels, positions)
+        await self._outlet.confirm()
 
     def _pack(self, items: list[Item]) -> tuple[list[Parcel], list[str]]:
         """Also gives the reasons of the dead letters among them."""

@@ -3,11 +3,12 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, NamedTuple, Self
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.errors import IllegalOperation
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from streamer.settings.serving import KafkaSettings
@@ -17,7 +18,7 @@ from streamer.storage.producer import open_producer
 RECORDS_A_PRODUCER = 1 << 30
 """aiokafka's sequence numbers turn negative at twice this, and the broker refuses them."""
 
-_FIRST_LOOK_SECONDS, _LAST_LOOK_SECONDS = 0.002, 0.2
+_FIRST_LOOK_SECONDS, _LAST_LOOK_SECONDS = 0.004, 0.2
 
 Headers = list[tuple[str, bytes]]
 
@@ -46,7 +47,7 @@ class Outlet:
 
     Kafka 4.3.0 and 4.4.0 skip a transaction's markers on partitions that have no leader just then (KAFKA-20734), as
     when a lone broker stops. What it wrote stays open, and shares the fate of the next transaction of that name. So no
-    transaction, which might be aborted, begins until the last has taken effect, and `settle` commits what was left.
+    transaction, which might be aborted, begins until the last one's offsets show, and `settle` commits what was left.
 
     After any error the commit is in doubt, and the outlet is of no further use.
     """
@@ -86,14 +87,14 @@ class Outlet:
         self._sent = 0
 
     async def settle(
-        self, inputs: Collection[TopicPartition], outputs: Iterable[TopicPartition]
+        self, inputs: Collection[TopicPartition], outputs: Collection[TopicPartition]
     ) -> dict[TopicPartition, Position]:
         """Call it first. Returns the final word on what is committed of `inputs`, whose answers go to `outputs`."""
         self._shown = await self._offsets.read(inputs)
         if self.transactional and any(position.begun for position in self._shown.values()):
             # These write nothing but their markers. The second cannot begin until the first has taken effect.
-            for marked in (outputs, []):
-                await self.begin(marked)
+            for _ in range(2):
+                await self.begin(outputs)
                 await self.commit([], {})
             self._shown = await self._offsets.read(inputs)
         return self._shown
@@ -102,7 +103,8 @@ class Outlet:
         """Wait until the last commit has taken effect, which is a moment after it was accepted."""
         deadline, pause = time.monotonic() + self._kafka.commit_timeout, _FIRST_LOOK_SECONDS
         while self._unconfirmed:
-            await asyncio.sleep(pause := min(2 * pause, _LAST_LOOK_SECONDS))
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LAST_LOOK_SECONDS)
             shown = await self._offsets.read(self._unconfirmed)
             if any(shown.get(partition) != self._shown.get(partition) for partition in self._unconfirmed):
                 self._shown, self._unconfirmed = self._shown | shown, []
@@ -113,7 +115,7 @@ class Outlet:
         """Open the next commit's transaction ahead of it, which spares the commit two of its five requests."""
         producer = self._producer
         await self.confirm()
-        async with asyncio.timeout(self._kafka.commit_timeout):
+        async with self._attempt():
             await producer.begin_transaction()
             # The group first: if this is cut short and aborted, offsets left open must not outlive their output.
             while not await producer._sender._do_add_offsets_to_txn(self._kafka.group):
@@ -125,8 +127,7 @@ class Outlet:
         """The commit order. Offsets never count before the output that answers them is safe."""
         producer, offsets = self._producer, to_kafka(positions)
         await self.confirm()
-        # aiokafka retries without end.
-        async with asyncio.timeout(self._kafka.commit_timeout):
+        async with self._attempt():
             # 1. Open the transaction.
             if self.transactional and not producer._txn_manager.is_in_transaction():
                 await producer.begin_transaction()
@@ -142,6 +143,18 @@ class Outlet:
                 self._unconfirmed = [tp for tp, position in positions.items() if position != self._shown.get(tp)]
             elif offsets:
                 await self._consumer.commit(offsets)
+
+    @asynccontextmanager
+    async def _attempt(self) -> AsyncIterator[None]:
+        try:
+            # aiokafka retries without end.
+            async with asyncio.timeout(self._kafka.commit_timeout):
+                yield
+        except (AssertionError, IllegalOperation):
+            # That is all it says of a transaction that has failed in the background, as when it was fenced.
+            if self.transactional and (ended := self._producer._txn_manager.wait_for_transaction_end()).done():
+                ended.result()
+            raise
 
     async def _place(self, topic: str, number: int) -> TopicPartition:
         return TopicPartition(topic, number % len(await self._producer.partitions_for(topic)))

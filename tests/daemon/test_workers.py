@@ -154,3 +154,22 @@ def test_model_settings_may_change_between_runs(plant):
     later = [forecast for forecast in plant.forecasts(2020) if "targets" in forecast]
     assert [forecast["warm"] for forecast in later] == [True] * 20
     assert [line["streams"] for line in events(worker, "Restored a checkpoint")] == [10, 10]
+
+
+def test_a_transaction_that_is_fenced_while_it_waits_for_its_readings_stops_no_worker(plant):
+    usurped = """
+from streamer.storage.outlet import Outlet, open_producer
+begin = Outlet.begin
+async def fenced(self, outputs):
+    Outlet.begin = begin
+    await begin(self, [])
+    async with open_producer(self._kafka, self._name):
+        self._producer._txn_manager.maybe_add_partition_to_txn(*outputs)
+Outlet.begin = fenced
+"""
+    worker = plant.start({"kafka.commit_interval": "500ms"}, after=usurped)
+    with plant.fleet.sending(300):
+        worker.wait_for_log("ProducerFenced")
+    plant.serve()
+
+    assert plant.audit().faults == {}

@@ -91,6 +91,7 @@ class ProxiedKafka:
                 if self.skips_markers and key == WRITE_MARKERS:
                     answer = pretend_written(request)
                     client.sendall(len(answer).to_bytes(4) + answer)
+                    self.sprung.set()
                     continue
                 if sprung := trap is not None and trap[0] == key:
                     self._trap, self.sprung_by = None, client.getpeername()[1]

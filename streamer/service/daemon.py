@@ -57,7 +57,7 @@ class _Daemon:
         self._models = Models(settings, redis)
         self._history_files: HistoryFiles | None = None
         self._worker: Worker | None = None
-        self._prepared = False
+        self._prepared = self._after_outage = False
         self._may_be_new = settings.kafka.start == "latest"
 
     async def run(self) -> None:
@@ -82,7 +82,7 @@ class _Daemon:
             except KAFKA_ERRORS as error:
                 raise_if_lasting(error, self._settings.kafka)
                 log.error("Lost touch with Kafka: connecting again", cause=repr(cause_of(error)))
-            self._worker = None
+            self._worker, self._after_outage = None, True
             await self._pause("Kafka")
 
     async def _prepare(self) -> None:
@@ -104,6 +104,8 @@ class _Daemon:
         settings, kafka = self._settings, self._settings.kafka
         async with connect_admin(kafka) as admin:
             topology, offsets = Topology(settings, admin), Offsets(admin, kafka)
+            if self._after_outage:
+                offsets.note_outage()
             await self._await_input(topology)
             if self._may_be_new:
                 await start_new_group(kafka, offsets, self._redis, topology.input_partitions)

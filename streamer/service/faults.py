@@ -8,8 +8,8 @@ from aiokafka.admin import AIOKafkaAdminClient
 
 from streamer.errors import StreamerError
 from streamer.settings.serving import KafkaSettings
+from streamer.storage.transactions import TRANSACTION_COORDINATOR
 
-_TRANSACTION_COORDINATOR = 1
 _RIGHTS = "Give this user the rights that docs/connecting.md lists."
 _GO_WITHOUT = "set kafka.delivery to at_least_once, and key the input by stream: re-keying needs transactions too."
 _TOO_LARGE = "Lower kafka.output_bytes to under the output topics' max.message.bytes."
@@ -55,7 +55,7 @@ async def raise_if_without_transactions(
     await admin.find_coordinator(kafka.group)
     if not isinstance(cause, errors.IncompatibleBrokerVersion | errors.UnsupportedVersionError):
         try:
-            await admin.find_coordinator(transactional_id, _TRANSACTION_COORDINATOR)
+            await admin.find_coordinator(transactional_id, TRANSACTION_COORDINATOR)
         except errors.BrokerResponseError as refusal:
             cause = refusal
         else:

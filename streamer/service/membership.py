@@ -42,8 +42,14 @@ class Membership(ConsumerRebalanceListener):
         self.settled = asyncio.Event()
         """Set while no rebalance is under way."""
         self._before_rebalance, self._assigned = before_rebalance, assigned
+        self._had_coordinator = False
         self._inboxes: dict[TopicPartition, Inbox] = {}
         self._interruptions: dict[TopicPartition, asyncio.Future[None]] = {}
+
+    @property
+    def lost_its_coordinator(self) -> bool:
+        self._had_coordinator |= (known := self.consumer._coordinator.coordinator_id is not None)
+        return self._had_coordinator and not known
 
     def subscribe(self, topics: set[str]) -> None:
         if topics and topics != self.consumer.subscription():

@@ -27,7 +27,7 @@ async def start_new_group(
     kafka: KafkaSettings, offsets: Offsets, redis: Redis, partitions: list[TopicPartition]
 ) -> None:
     """Commit the ends of the partitions that a new group finds. What follows is live, however long priming takes."""
-    if not partitions or await offsets.read(partitions):
+    if not partitions or await offsets.read_settled(partitions):
         return
     async with open_log(kafka) as history:
         spans = await history.spans(partitions)

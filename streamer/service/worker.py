@@ -145,6 +145,8 @@ class Worker:
             # A poll does not return during a rebalance, which lasts as long as Kafka is down.
             if not self._membership.settled.is_set():
                 self._health.beat()
+            if self._membership.lost_its_coordinator:
+                self._shared.offsets.note_outage()
             self._judge_readiness()
             for _, duty, _ in list(self._duties.values()):
                 self._lags |= await duty.lags()

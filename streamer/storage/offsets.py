@@ -1,6 +1,8 @@
 """The group's committed offsets, and what is committed with them."""
 
 import asyncio
+import math
+import time
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -17,6 +19,9 @@ from streamer.storage.kafka import KAFKA_ERRORS
 
 _VERSION = 1
 _NEVER = -1
+_SECONDS_AFTER_OUTAGE = 4
+_WARY_SECONDS = 60
+_STEADY_SECONDS = 0.5
 
 
 class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -49,8 +54,27 @@ def to_kafka(positions: Mapping[TopicPartition, Position]) -> dict[TopicPartitio
 
 class Offsets:
     def __init__(self, admin: AIOKafkaAdminClient, kafka: KafkaSettings) -> None:
-        self._admin, self._kafka = admin, kafka
+        self.admin, self._kafka = admin, kafka
         self._coordinator: int | None = None
+        self._outage = -math.inf
+
+    def note_outage(self) -> None:
+        """The group's coordinator is away just now."""
+        self._outage = time.monotonic()
+
+    async def read_settled(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, Position]:
+        """For offsets that work will go on from. After an outage it waits until they stand still.
+
+        A broker that was killed loads the offsets twice as it starts. Kafka 4.4 answers during the second time, with
+        whichever old offset it has got to, or with none.
+        """
+        found, earlier = await self.read(partitions), None
+        while (since := time.monotonic() - self._outage) < _WARY_SECONDS:
+            if found == earlier and since > _SECONDS_AFTER_OUTAGE:
+                break
+            await asyncio.sleep(_STEADY_SECONDS)
+            earlier, found = found, await self.read(partitions)
+        return found
 
     async def read(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, Position]:
         """Leaves out the partitions that have none. Raises TimeoutError rather than guess."""
@@ -64,8 +88,8 @@ class Offsets:
         # The consumer's `committed` drops the metadata, and takes a coordinator's error for "never committed".
         try:
             if self._coordinator is None:
-                self._coordinator = await self._admin.find_coordinator(self._kafka.group)
-            return await self._admin.list_consumer_group_offsets(self._kafka.group, self._coordinator, partitions)
+                self._coordinator = await self.admin.find_coordinator(self._kafka.group)
+            return await self.admin.list_consumer_group_offsets(self._kafka.group, self._coordinator, partitions)
         except GroupAuthorizationFailedError:
             raise
         except KAFKA_ERRORS:

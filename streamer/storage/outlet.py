@@ -14,6 +14,7 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 from streamer.settings.serving import KafkaSettings
 from streamer.storage.offsets import Offsets, Position, to_kafka
 from streamer.storage.producer import open_producer
+from streamer.storage.transactions import ends_in_abort
 
 RECORDS_A_PRODUCER = 1 << 30
 """aiokafka's sequence numbers turn negative at twice this, and the broker refuses them."""
@@ -47,7 +48,8 @@ class Outlet:
 
     Kafka 4.3.0 and 4.4.0 skip a transaction's markers on partitions that have no leader just then (KAFKA-20734), as
     when a lone broker stops. What it wrote stays open, and shares the fate of the next transaction of that name. So no
-    transaction, which might be aborted, begins until the last one's offsets show, and `settle` commits what was left.
+    transaction, which might be aborted, begins until the last one's offsets show, and `settle` ends what was left
+    open as it should have ended.
 
     After any error the commit is in doubt, and the outlet is of no further use.
     """
@@ -64,12 +66,14 @@ class Outlet:
         self._kafka, self._name, self._offsets, self._consumer = kafka, name, offsets, consumer
         self._producer: AIOKafkaProducer = plain
         self._opened = AsyncExitStack()
-        self._sent = 0
+        self._sent, self._follows_abort = 0, False
         self._shown: dict[TopicPartition, Position] = {}
         self._unconfirmed: list[TopicPartition] = []
 
     async def __aenter__(self) -> Self:
-        if self.transactional:
+        if self._name:
+            async with asyncio.timeout(self._kafka.commit_timeout):
+                self._follows_abort = await ends_in_abort(self._offsets.admin, self._name)
             self._producer = await self._opened.enter_async_context(open_producer(self._kafka, self._name))
         return self
 
@@ -90,12 +94,14 @@ class Outlet:
         self, inputs: Collection[TopicPartition], outputs: Collection[TopicPartition]
     ) -> dict[TopicPartition, Position]:
         """Call it first. Returns the final word on what is committed of `inputs`, whose answers go to `outputs`."""
-        self._shown = await self._offsets.read(inputs)
+        self._shown = await self._offsets.read_settled(inputs)
         if self.transactional and any(position.begun for position in self._shown.values()):
             # These write nothing but their markers. The second cannot begin until the first has taken effect.
             for _ in range(2):
                 await self.begin(outputs)
-                await self.commit([], {})
+                async with self._attempt():
+                    producer = self._producer
+                    await (producer.abort_transaction if self._follows_abort else producer.commit_transaction)()
             self._shown = await self._offsets.read(inputs)
         return self._shown
 
@@ -137,8 +143,7 @@ class Outlet:
             await asyncio.gather(*itertools.chain(*sends))
             # 4. Commit the offsets, and with them the transaction.
             if self.transactional:
-                if offsets:
-                    await producer.send_offsets_to_transaction(offsets, self._kafka.group)
+                await producer.send_offsets_to_transaction(offsets, self._kafka.group)
                 await producer.commit_transaction()
                 self._unconfirmed = [tp for tp, position in positions.items() if position != self._shown.get(tp)]
             elif offsets:

@@ -104,18 +104,16 @@ def between_brokers(kafka_installed, tmp_path_factory):
         yield proxy
 
 
-@pytest.mark.parametrize(
-    ("rekey", "fence", "counter"),
-    [("never", "0", "streamer_readings_total"), ("always", "rekey", "streamer_records_rekeyed_total")],
-)
-def test_a_commit_whose_markers_were_skipped_is_not_repeated(make_plant, between_brokers, rekey, fence, counter):
+@pytest.mark.parametrize(("rekey", "fence"), [("never", "0"), ("always", "rekey")])
+def test_a_commit_whose_markers_were_skipped_is_not_repeated(make_plant, between_brokers, rekey, fence):
     plant = make_plant({"kafka.bootstrap_servers": between_brokers.kafka.address, "kafka.rekey": rekey}, partitions=1)
     worker = plant.start()
     plant.serve(20)
     plant.forecasts(20)
+    between_brokers.sprung.clear()
     between_brokers.skips_markers = True
     plant.fleet.send(20)
-    worker.wait_until(lambda: worker.metric(counter) > 20, "an accepted commit")
+    assert between_brokers.sprung.wait(120)
     worker.kill()
     # This waits until the coordinator is done with that commit.
     plant.topics.producer({"transactional.id": f"{plant.kafka.group}:{plant.topic}:{fence}"}).init_transactions(120)
@@ -127,6 +125,61 @@ def test_a_commit_whose_markers_were_skipped_is_not_repeated(make_plant, between
     plant.forecasts(60)
 
     assert successor.metric("streamer_readings_total", outcome="duplicate") == 0
+    assert plant.audit().faults == {}
+
+
+def test_an_abort_whose_markers_were_skipped_is_not_turned_into_a_commit(make_plant, between_brokers):
+    dying = """
+import os
+from streamer.storage.outlet import AIOKafkaProducer as Producer
+send = Producer.send_offsets_to_transaction
+Producer.send_offsets_to_transaction = lambda self, offsets, group: (
+    os._exit(9) if any(position.offset > 20 for position in offsets.values()) else send(self, offsets, group)
+)
+"""
+    overrides = {"kafka.bootstrap_servers": between_brokers.kafka.address, "kafka.commit_timeout": "3s"}
+    plant = make_plant(overrides, partitions=1)
+    worker = plant.start(after=dying)
+    plant.serve(20)
+    plant.forecasts(20)
+    between_brokers.sprung.clear()
+    between_brokers.skips_markers = True
+    plant.fleet.send(20)
+    assert worker.wait() == 9
+    assert between_brokers.sprung.wait(120)  # by the broker, when the transaction times out
+    between_brokers.skips_markers = False
+
+    plant.start()
+    plant.serve(20)
+
+    assert plant.audit().faults == {}
+
+
+def test_offsets_that_a_restarted_broker_has_not_loaded_yet_are_not_gone_on_from(behind_proxy, proxy):
+    half_loaded = """
+import time
+from streamer.storage.offsets import Offsets, OffsetAndMetadata
+ask, answered = Offsets._ask, []
+async def loading(self, partitions):
+    if found := await ask(self, partitions):
+        answered.append(time.monotonic())
+        if answered[-1] < answered[0] + 0.3:
+            print("half loaded", flush=True)
+            return dict.fromkeys(found, OffsetAndMetadata(-1, ""))
+    return found
+Offsets._ask = loading
+"""
+    plant = behind_proxy({"kafka.start": "earliest", "state.checkpoint_every": "1h"}, partitions=1)
+    worker = plant.start()
+    plant.serve(100)
+    worker.kill()
+    proxy.kafka.kill()
+    successor = plant.start(after=half_loaded, wait=False)
+    successor.wait_for_log("Waiting for Kafka")
+    proxy.kafka.start()
+    plant.serve(100)
+
+    assert "half loaded" in successor.log
     assert plant.audit().faults == {}
 
 

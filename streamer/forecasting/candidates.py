@@ -2,13 +2,12 @@
 
 import math
 
-from numpy import float32
-
 from streamer.forecasting import levels, linear, profiles
 from streamer.forecasting.columns import Ints, Singles
 from streamer.forecasting.compiling import clip, inner, known
 from streamer.forecasting.profiles import CHANGE, LEVEL, LONG, RECENT_LEVEL, SHORT
 from streamer.forecasting.state import LAGS, REGRESSORS, Record
+from streamer.forecasting.vectors import dot, scale
 
 CANDIDATES = 24
 # The places of those that are read by name.
@@ -22,8 +21,7 @@ def look_ahead(series: Record, cadence: float, steps: Ints, out: Singles, scratc
     """Walk the linear learners and the profiles forward, and write the candidates at each of `steps`."""
     inverse = 1 / series.unit
     lags, regressors = scratch[0], scratch[1]
-    for i in range(LAGS):
-        lags[i] = series.lags[i] * float32(inverse)
+    scale(lags, series.lags, inverse, LAGS)
     short = profiles.read(series, SHORT, LEVEL, 0.0)
     recent = profiles.read(series, SHORT, RECENT_LEVEL, 0.0)
     long = profiles.read(series, LONG, LEVEL, 0.0)
@@ -41,7 +39,7 @@ def look_ahead(series: Record, cadence: float, steps: Ints, out: Singles, scratc
         recent, recent_step = _stride(recent, profiles.read(series, SHORT, RECENT_LEVEL, ahead), inverse)
         long, long_step = _stride(long, profiles.read(series, LONG, LEVEL, ahead), inverse)
         scaled = clip(long_step * (1 + long_ratio), levels.LARGEST_CHANGE)
-        wide = clip(linear.dot(series.wide_weights, lags, LAGS), levels.LARGEST_CHANGE)
+        wide = clip(dot(series.wide_weights, lags, LAGS), levels.LARGEST_CHANGE)
 
         seasonal = (usual, last_usual, recent_step, scaled, scaled_steps, off_shape / 4)
         local = (wide, fast, middle / 3, median / 4, error, clip(lags[0], 1.0))
@@ -49,11 +47,10 @@ def look_ahead(series: Record, cadence: float, steps: Ints, out: Singles, scratc
             regressors[i] = lags[i]
         for i, regressor in enumerate(seasonal + local):
             regressors[_OWN_LAGS + i] = clip(regressor, levels.LARGEST_CHANGE)
-        change = clip(linear.dot(series.weights, regressors, REGRESSORS), levels.LARGEST_CHANGE)
+        change = clip(dot(series.weights, regressors, REGRESSORS), levels.LARGEST_CHANGE)
         last_usual, scaled_steps = usual, (scaled_steps + scaled) * (1 - levels.FAST_RATE)
         if step == 1:
-            for i in range(REGRESSORS):
-                series.regressors[i] = regressors[i]
+            scale(series.regressors, regressors, 1, REGRESSORS)
             series.linear_forecast, series.wide_forecast = change * series.unit, wide * series.unit
             series.seasonal_step[SHORT], series.seasonal_step[LONG] = usual * series.unit, long_step * series.unit
             series.scaled_steps = scaled_steps * series.unit

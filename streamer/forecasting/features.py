@@ -9,11 +9,13 @@ from streamer.forecasting.candidates import CANDIDATES, look_ahead
 from streamer.forecasting.columns import Ints, Singles
 from streamer.forecasting.compiling import clip, inner, kernel
 from streamer.forecasting.inputs import INPUTS, describe
-from streamer.forecasting.state import WARM_AFTER, Action, Record
+from streamer.forecasting.state import SERIES, WARM_AFTER, Action, Record
+from streamer.forecasting.vectors import prefetch
 
 LEADERS = 3
 LEADER_LAGS = 8
 LEADER_INPUTS = LEADER_LAGS + 2
+_THIRD = SERIES.fields["probe_centre"][1] // 3  # of the bytes that every value touches
 
 
 class Features(NamedTuple):
@@ -52,8 +54,13 @@ def compute(
             if work[j].action == Action.STEP.value:
                 series, row = table[work[j].series], work[j].row
                 out.channel[row] = places[work[j].channel]
+                # A fleet's state is far larger than the cache. Asked for all at once, memory would stall the loop.
+                coming = table[max(0, work[min(j + 2, starts[-1] - 1)].series)]
+                prefetch(coming, 0, _THIRD)
                 levels.learn(series, work[j], scratch[0])
+                prefetch(coming, 1, _THIRD)
                 look_ahead(series, work[j].cadence, steps, out.candidates[row], scratch)
+                prefetch(coming, 2, _THIRD)
                 describe(series, work[j], out.candidates[row, 0], out.inputs[row])
             if work[j].action != Action.SKIP.value:
                 series = table[work[j].series]

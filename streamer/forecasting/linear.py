@@ -5,16 +5,17 @@ normalised gradient filter over many lags: it finds cycles that follow no calend
 """
 
 import math
-from typing import Any
 
 from numpy import float32
 
 from streamer.forecasting.compiling import clip, inner
 from streamer.forecasting.state import LAGS, REGRESSORS, Record
+from streamer.forecasting.vectors import add_scaled, dot, scale
 
 _PRIOR_VARIANCE = 0.03
 _DRIFT = 6e-6
 _WIDE_RATE = 0.02
+_KEPT_LAGS = LAGS - 1
 
 
 @inner
@@ -27,17 +28,8 @@ def reset(series: Record) -> None:
 
 
 @inner
-def dot(left: Record, right: Record, size: int) -> Any:
-    total = float32(0)
-    for i in range(size):
-        total += left[i] * right[i]
-    return total
-
-
-@inner
 def push(lags: Record, change: float) -> None:
-    for i in range(LAGS - 1):
-        lags[LAGS - 1 - i] = lags[LAGS - 2 - i]
+    scale(lags[1:], lags, 1, _KEPT_LAGS)
     lags[0] = change
 
 
@@ -51,16 +43,11 @@ def learn(series: Record, change: float, scratch: Record) -> None:
     noise = 1.5 * usual * max(abs(error), 0.7 * usual)
     _learn_narrow(series, error, noise, scratch)
 
-    lags, weights = series.lags, series.wide_weights
-    inverse = float32(1 / unit)
-    energy = float32(LAGS / 4)
-    for i in range(LAGS):
-        scratch[i] = lags[i] * inverse
-        energy += scratch[i] * scratch[i]
+    scale(scratch, series.lags, 1 / unit, LAGS)
+    energy = LAGS / 4 + dot(scratch, scratch, LAGS)
     rate = _WIDE_RATE + 0.3 / (1 + series.count / 100)
     pull = float32(rate * clip((change - series.wide_forecast) / unit, 2 * series.wide_loss / unit) / energy)
-    for i in range(LAGS):
-        weights[i] += pull * scratch[i]
+    add_scaled(series.wide_weights, scratch, pull, LAGS)
 
 
 @inner
@@ -73,15 +60,10 @@ def _learn_narrow(series: Record, error: float, noise: float, gain: Record) -> N
         _reset_narrow(series)
         return
     root = float32(1 / math.sqrt(noise + doubt))
-    pull = float32(error * root)
+    scale(gain, gain, root, REGRESSORS)
+    add_scaled(series.weights, gain, error * root, REGRESSORS)
     for i in range(REGRESSORS):
-        gain[i] *= root
-        series.weights[i] += pull * gain[i]
-    for i in range(REGRESSORS):
-        factor = gain[i]
-        for j in range(REGRESSORS):
-            covariance[i, j] -= factor * gain[j]
-    for i in range(REGRESSORS):
+        add_scaled(covariance[i], gain, -gain[i], REGRESSORS)
         covariance[i, i] = min(covariance[i, i] + float32(_DRIFT), float32(2 * _PRIOR_VARIANCE))
 
 

@@ -9,13 +9,13 @@ from streamer.forecasting.candidates import CANDIDATES, look_ahead
 from streamer.forecasting.columns import Ints, Singles
 from streamer.forecasting.compiling import clip, inner, kernel
 from streamer.forecasting.inputs import INPUTS, describe
-from streamer.forecasting.state import SERIES, WARM_AFTER, Action, Record
+from streamer.forecasting.state import BUSY_BYTES, WARM_AFTER, Action, Record
 from streamer.forecasting.vectors import prefetch
 
 LEADERS = 3
 LEADER_LAGS = 8
 LEADER_INPUTS = LEADER_LAGS + 2
-_THIRD = SERIES.fields["probe_centre"][1] // 3  # of the bytes that every value touches
+_THIRD = BUSY_BYTES // 3
 
 
 class Features(NamedTuple):

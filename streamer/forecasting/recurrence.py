@@ -33,7 +33,7 @@ def reprime(shares: list[Share], model: Model, work: Record) -> None:
     turns = steps[:total, None] + np.arange(-PRIMING_ROWS, 0)
     recent = np.concatenate([table.series["recent_inputs"][series] for table, series in lanes])
     kept = recent[np.arange(total)[:, None], turns % PRIMING_ROWS][turns >= 0]
-    blocks, rows = lay_out(np.minimum(steps[:total], PRIMING_ROWS))
+    blocks, rows = lay_out(np.minimum(steps[:total], PRIMING_ROWS), PRIMING_ROWS)
     inputs = np.empty((len(rows), RECURRENT_INPUTS), np.float32)
     inputs[rows] = kept * np.float32(INPUT_STEP)
     advance(lanes, model, blocks, inputs)

@@ -50,7 +50,7 @@ def plan(shares: list[Share], work: Record) -> Plan:
     return Plan(lanes, blocks, len(rows))
 
 
-def lay_out(counts: Ints) -> tuple[list[Block], Ints]:
+def lay_out(counts: Ints, shortest_rectangle: int = _SHORTEST_RECTANGLE) -> tuple[list[Block], Ints]:
     """The blocks for lanes of `counts` steps, and the row of every step, lane after lane."""
     longest = int(counts.max(initial=0))
     if longest <= 1:
@@ -59,7 +59,7 @@ def lay_out(counts: Ints) -> tuple[list[Block], Ints]:
     ends = counts.cumsum()
     taken = ends - counts
     blocks, order = [], []
-    for bit in range(longest.bit_length() - 1, _SHORTEST_RECTANGLE.bit_length() - 2, -1):
+    for bit in range(longest.bit_length() - 1, shortest_rectangle.bit_length() - 2, -1):
         length = 1 << bit
         if len(lanes := np.flatnonzero(counts & length)):
             blocks.append(Block(lanes, np.full(length, len(lanes)), True))

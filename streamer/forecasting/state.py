@@ -170,6 +170,8 @@ SERIES = _layout(
     long=("i2", (LONG_SLOTS, 1)),
     label=("u1", LABEL_BYTES),  # the start of the channel's name, for people
 )
+BUSY_BYTES = SERIES.fields["probe_centre"][1]  # type: ignore[index]
+"""The start of a series, which every value touches."""
 
 PARTITION = _layout(clock="i8", gathered="i8", record_times=("i8", CLOCK_BLOCK))
 COUNTS = _layout(slots_used="i8", series="i8", changed="i8")

@@ -62,6 +62,7 @@ class DocumentReader:
                 # Each split repeats the step, so a group that keeps falling apart is taken item by item.
                 labels = differ.args[0] if splits < _MOST_SPLITS else range(len(group.owner))
                 self._pending += [(step, group.take(places), splits + 1) for places in parts(labels)]
+        self._batch = Batch(())  # or it would hold its records until the next call
         return batch
 
     def envelope_of(self, keys: tuple[str, ...], in_envelope: bool = False) -> Envelope | None:

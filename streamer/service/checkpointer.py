@@ -30,7 +30,7 @@ class Checkpointer:
         self._state, self._engine = flow.state, flow.state.engine
         self._lock = asyncio.Lock()
         self._held: set[str] = set()
-        self._written, self._position_at_start, self._hurried = 0, 0, False
+        self._written, self._hurried = 0, False
         self._complete_at = time.monotonic()
         self._log = log.bind(topic=checkpoint.partition.topic, partition=checkpoint.partition.partition)
 
@@ -89,7 +89,7 @@ class Checkpointer:
 
     async def _write_changes(self) -> None:
         state = self._state
-        header, self._position_at_start = state.header(), state.position
+        header = state.header()
         state.unsaved.update(*self._engine.take_changes())
         streams = iter(list(state.unsaved))
         while pieces := await self._dump(streams):
@@ -122,7 +122,7 @@ class Checkpointer:
 
     async def _give_way(self, size: int) -> None:
         """While forecasts are flowing, spread the work out. In a burst it would double their latency."""
-        idle = self._state.position == self._position_at_start or self._hurried
+        idle = self._flow.quiet or self._hurried
         await asyncio.sleep(0 if idle else min(_SHARE_PAUSED * self._seconds_for(size), _LONGEST_PAUSE))
 
     def _seconds_for(self, size: int) -> float:

@@ -30,7 +30,7 @@ from streamer.storage.outlet import Outlet
 _OUTBOX_BYTES_A_WORKER = 32 << 20
 _OUTBOX_BYTES_A_PARTITION = 8 << 20
 _PLAIN_COMMIT_SECONDS = 0.5
-_QUIET_SECONDS = 1
+_QUIET_SECONDS = 1.5
 _COMMIT_SECONDS = metrics.STEP_SECONDS.labels("commit")
 
 
@@ -40,20 +40,22 @@ class Flow:
         self.committed = state.position
         self._shared, self._membership, self._rounds, self._outlet = shared, membership, rounds, outlet
         self._kafka, self._partition = shared.settings.kafka, state.partition
-        self._wake_engine, self._wake_committer = asyncio.Event(), asyncio.Event()
+        self._wake_engine, self._wake_writer, self._wake_trailer = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._inbox = Inbox(state.position, self._wake_engine.set)
         self._outbox: list[Answer] = []
         self._allowance = Allowance(self._kafka.commit_timeout)
-        self._committing = self._over = False
+        self._transacting = self._over = False
         self._commit_ended = asyncio.Event()
         self._in_round = 0
         self._commits_begun = self._commits_confirmed = self._commits_wanted = self._position_wanted = 0
-        self._offsets_due = time.monotonic()
+        self._written = Position(state.position, state.mark)
+        self._answered_at = self._committed_at = time.monotonic()
 
     async def run(self) -> None:
         """Ends only by raising."""
         try:
-            await first_of(self._receive(), self._compute(), self._commit())
+            commits = [self._transact()] if self._outlet.transactional else [self._send(), self._trail()]
+            await first_of(self._receive(), self._compute(), *commits)
         finally:
             self._over = True
             self._commit_ended.set()
@@ -72,6 +74,11 @@ class Flow:
         """Wait until all that has been fetched is committed."""
         await self.reach(self._inbox.position)
 
+    @property
+    def quiet(self) -> bool:
+        """Nothing has been answered for a while, and nothing waits to be."""
+        return not self._inbox and time.monotonic() > self._answered_at + _QUIET_SECONDS
+
     async def lag(self) -> int | None:
         return await self._membership.lag(self._partition, self.committed)
 
@@ -81,11 +88,13 @@ class Flow:
 
     def put(self, answer: Answer) -> None:
         self._outbox.append(answer)
+        self._answered_at = time.monotonic()
         self._allowance.spend(self._in_round)
-        self._wake_committer.set()
+        self._wake_writer.set()
 
     async def _commit_until(self, condition: Callable[[], bool]) -> None:
-        self._wake_committer.set()
+        self._wake_writer.set()
+        self._wake_trailer.set()
         await until(lambda: condition() or self._over, self._commit_ended)
         if not condition():
             raise InDoubt("the flow has ended")
@@ -107,7 +116,7 @@ class Flow:
             await until(self._should_compute, self._wake_engine)
             await self._shared.topology.ensure_judged(self._partition.topic)
             # A topic can be deleted and refilled while nobody looks. The only trace is that its offsets are gone.
-            if time.monotonic() > self._offsets_due + _QUIET_SECONDS:
+            if time.monotonic() > self._committed_at + _QUIET_SECONDS:
                 await self._verify_offset()
             await self._rounds.serve(self)
 
@@ -116,30 +125,45 @@ class Flow:
         if not self._inbox or not self._allowance.left:
             return False
         if not self._inbox.holds_a_step:
-            return not self._committing and not self._outbox
+            return not (self._outbox or self._transacting)
         room = min(_OUTBOX_BYTES_A_PARTITION, _OUTBOX_BYTES_A_WORKER // self._shared.partition_count)
         return sum(answer.size for answer in self._outbox) < room
 
-    async def _commit(self) -> NoReturn:
+    async def _transact(self) -> NoReturn:
         while True:
-            await self._until_commit_is_due()
-            started, self._committing = time.monotonic(), True
-            records = self._allowance.begin_commit()
-            offset = await self._commit_outbox()
-            _COMMIT_SECONDS.observe(seconds := time.monotonic() - started)
-            self._allowance.end_commit(records, seconds)
-            if offset is not None:
-                await self._outlet.confirm()
-                self.committed, self._commits_confirmed = offset, self._commits_begun
-                self._offsets_due = time.monotonic() + _PLAIN_COMMIT_SECONDS
-                self._commit_ended.set()
+            await until(lambda: bool(self._outbox) or self._owes_a_commit, self._wake_writer)
+            started, self._transacting = time.monotonic(), True
+            self._commits_begun += 1
+            await self._write_outbox()
+            await self._outlet.confirm()
+            self._note_commit(self._written)
             if self._outlet.worn_out:
                 await self._outlet.renew()
                 await self._verify_offset()
-            if self._outlet.transactional:
-                await self._await_tick_after(started)
-            self._committing = False
+            await self._await_tick_after(started)
+            self._transacting = False
             self._wake_engine.set()
+
+    async def _send(self) -> NoReturn:
+        while True:
+            await until(lambda: bool(self._outbox), self._wake_writer)
+            await self._write_outbox()
+            self._wake_trailer.set()
+
+    async def _write_outbox(self) -> None:
+        started, records = time.monotonic(), self._allowance.begin_commit()
+        answers, self._outbox = self._outbox, []
+        self._wake_engine.set()
+        position = Position(self.state.position, self.state.mark)
+        parcels = [parcel for answer in answers for parcel in answer.parcels]
+        await self._outlet.commit(parcels, {self._partition: position} if self._outlet.transactional else {})
+        self._written = position
+        for answer in answers:
+            self._shared.recorder.record(answer.record_times, answer.duplicates)
+            self._shared.recorder.record_dead_letters(refusal.reason for refusal in answer.refusals)
+        _COMMIT_SECONDS.observe(seconds := time.monotonic() - started)
+        self._allowance.end_commit(records, seconds)
+        self._wake_engine.set()
 
     async def _await_tick_after(self, moment: float) -> None:
         """All partitions keep to the same ticks, so that they share the engine's rounds."""
@@ -148,34 +172,32 @@ class Flow:
             await self._outlet.begin([TopicPartition(self._kafka.output_topic, self._partition.partition)])
         await asyncio.sleep(tick - time.monotonic())
 
-    async def _until_commit_is_due(self) -> None:
-        await until(lambda: self.committed < self.state.position or self._awaited, self._wake_committer)
-        if not self._outbox:
+    async def _trail(self) -> NoReturn:
+        """Without transactions the offset follows the output, which never waits for it."""
+        while True:
+            await until(lambda: self.committed < self._written.offset or self._owes_a_commit, self._wake_trailer)
             with suppress(TimeoutError):
-                async with asyncio.timeout(self._offsets_due - time.monotonic()):
-                    await until(lambda: bool(self._outbox) or self._awaited, self._wake_committer)
+                async with asyncio.timeout(self._committed_at + _PLAIN_COMMIT_SECONDS - time.monotonic()):
+                    await until(lambda: self._offset_awaited or self._owes_a_commit, self._wake_trailer)
+            position = self._written
+            self._commits_begun += 1
+            try:
+                await self._outlet.commit([], {self._partition: position})
+            except (CommitFailedError, IllegalStateError):
+                # A rebalance refused it, and may leave the partition here.
+                await asyncio.sleep(0.1)
+            else:
+                self._note_commit(position)
 
     @property
-    def _awaited(self) -> bool:
-        behind = self.committed < min(self._position_wanted, self.state.position)
-        return behind or self._commits_confirmed < self._commits_wanted
+    def _offset_awaited(self) -> bool:
+        return self.committed < min(self._position_wanted, self._written.offset)
 
-    async def _commit_outbox(self) -> int | None:
-        """Returns the offset, if one was committed."""
-        answers, self._outbox = self._outbox, []
-        self._wake_engine.set()
-        self._commits_begun += 1
-        position = Position(self.state.position, self.state.mark)
-        # Without transactions an offset may trail its output, which saves most batches a round trip.
-        with_offset = self._outlet.transactional or self._awaited or time.monotonic() >= self._offsets_due
-        parcels = [parcel for answer in answers for parcel in answer.parcels]
-        try:
-            await self._outlet.commit(parcels, {self._partition: position} if with_offset else {})
-        except (CommitFailedError, IllegalStateError):
-            # A rebalance refused a plain commit, after the output was written. It may leave the partition here.
-            await asyncio.sleep(0.1)
-            with_offset = False
-        for answer in answers:
-            self._shared.recorder.record(answer.record_times, answer.duplicates)
-            self._shared.recorder.record_dead_letters(refusal.reason for refusal in answer.refusals)
-        return position.offset if with_offset else None
+    @property
+    def _owes_a_commit(self) -> bool:
+        return self._commits_confirmed < self._commits_wanted
+
+    def _note_commit(self, position: Position) -> None:
+        self.committed, self._commits_confirmed = position.offset, self._commits_begun
+        self._committed_at = time.monotonic()
+        self._commit_ended.set()

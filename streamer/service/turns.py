@@ -5,8 +5,7 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-_HEAVY_SECONDS = 0.002
-_PASSES_FOR_A_REQUEST = 10
+_PASSES_FOR_A_REQUEST = 12
 
 
 class Turns:
@@ -19,12 +18,13 @@ class Turns:
 
     @asynccontextmanager
     async def take(self) -> AsyncIterator[None]:
-        """First come, first served. After a heavy turn, answers are read and requests sent before the next begins."""
+        """First come, first served. Before a turn begins, answers are read and requests sent.
+
+        Each takes several passes of the loop, and would otherwise wait out a turn between one pass and the next.
+        """
         async with self._lock:
+            for _ in range(_PASSES_FOR_A_REQUEST):
+                await asyncio.sleep(0)
             started = time.monotonic()
             yield
-            seconds = time.monotonic() - started
-            self.usual_seconds = max(seconds, 0.8 * self.usual_seconds)
-            if seconds > _HEAVY_SECONDS:
-                for _ in range(_PASSES_FOR_A_REQUEST):
-                    await asyncio.sleep(0)
+            self.usual_seconds = max(time.monotonic() - started, 0.8 * self.usual_seconds)

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -87,7 +88,9 @@ def _conda_package(package: str, version: str = "") -> Path:
     with _fetching(package) as (folder, needed):
         if needed:
             try:
-                asyncio.run(install(folder))
+                # In a thread, since the caller's may be running a loop.
+                with ThreadPoolExecutor() as pool:
+                    pool.submit(asyncio.run, install(folder)).result()
             except Exception as error:  # Rattler's errors have no common base.
                 raise Unavailable(f"Could not fetch {package} from conda-forge: {error}") from error
     return folder

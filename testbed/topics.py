@@ -1,11 +1,13 @@
 """Reads and writes topics from outside, with a client that shares no code with the daemon's."""
 
+import asyncio
 import json
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import aiokafka.admin
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions, NewTopic
 
@@ -49,6 +51,20 @@ class Topics:
     def delete(self, *topics: str) -> None:
         for deletion in self.admin.delete_topics(list(topics)).values():
             deletion.result()
+
+    def delete_records(self, topic: str, partition: int, before: int) -> None:
+        """Through aiokafka: confluent-kafka frees the list that this call is given, which can crash the interpreter."""
+
+        async def delete() -> None:
+            admin = aiokafka.admin.AIOKafkaAdminClient(bootstrap_servers=self.address)
+            await admin.start()
+            try:
+                place = aiokafka.TopicPartition(topic, partition)
+                await admin.delete_records({place: aiokafka.admin.RecordsToDelete(before)})
+            finally:
+                await admin.close()
+
+        asyncio.run(delete())
 
     def producer(self, options: Mapping[str, Any] = {}) -> Producer:
         return Producer({**self._options, "enable.idempotence": True, **options})

@@ -10,8 +10,8 @@ SEED = 304
 WITHOUT_THE_FENCE = """
 import os
 from streamer.service.duties import Duty
-# Or on a slow machine the time limit on transactions would stand in for the fence.
-os.environ["STREAMER_KAFKA__COMMIT_TIMEOUT"] = "5m"
+# Long enough not to stand in for the fence. But only this limit now ends a transaction that a worker leaves open.
+os.environ["STREAMER_KAFKA__COMMIT_TIMEOUT"] = "45s"
 fence = Duty._fence
 Duty._fence = lambda self, partition: f"{fence(self, partition)}:{os.getpid()}"
 """

@@ -40,8 +40,7 @@ def recreate(plant):
 def test_records_that_aged_out_are_counted_and_the_state_is_kept(plant):
     def send_and_lose(count, before):
         plant.fleet.send(count)
-        for deletion in plant.topics.admin.delete_records([TopicPartition(plant.topic, 0, before)]).values():
-            deletion.result()
+        plant.topics.delete_records(plant.topic, 0, before)
 
     serve_and_stop(plant, 1000)
     send_and_lose(100, before=1040)

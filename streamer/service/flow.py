@@ -44,7 +44,7 @@ class Flow:
         self._inbox = Inbox(state.position, self._wake_engine.set)
         self._outbox: list[Answer] = []
         self._allowance = Allowance(self._kafka.commit_timeout)
-        self._transacting = self._over = False
+        self._writing = self._over = False
         self._commit_ended = asyncio.Event()
         self._in_round = 0
         self._commits_begun = self._commits_confirmed = self._commits_wanted = self._position_wanted = 0
@@ -125,14 +125,14 @@ class Flow:
         if not self._inbox or not self._allowance.left:
             return False
         if not self._inbox.holds_a_step:
-            return not (self._outbox or self._transacting)
+            return not (self._outbox or self._writing)
         room = min(_OUTBOX_BYTES_A_PARTITION, _OUTBOX_BYTES_A_WORKER // self._shared.partition_count)
         return sum(answer.size for answer in self._outbox) < room
 
     async def _transact(self) -> NoReturn:
         while True:
             await until(lambda: bool(self._outbox) or self._owes_a_commit, self._wake_writer)
-            started, self._transacting = time.monotonic(), True
+            started, self._writing = time.monotonic(), True
             self._commits_begun += 1
             await self._write_outbox()
             await self._outlet.confirm()
@@ -141,13 +141,16 @@ class Flow:
                 await self._outlet.renew()
                 await self._verify_offset()
             await self._await_tick_after(started)
-            self._transacting = False
+            self._writing = False
             self._wake_engine.set()
 
     async def _send(self) -> NoReturn:
         while True:
             await until(lambda: bool(self._outbox), self._wake_writer)
+            self._writing = True
             await self._write_outbox()
+            self._writing = False
+            self._wake_engine.set()
             self._wake_trailer.set()
 
     async def _write_outbox(self) -> None:

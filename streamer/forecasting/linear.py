@@ -46,7 +46,7 @@ def learn(series: Record, change: float, scratch: Record) -> None:
     scale(scratch, series.lags, 1 / unit, LAGS)
     energy = LAGS / 4 + dot(scratch, scratch, LAGS)
     rate = _WIDE_RATE + 0.3 / (1 + series.count / 100)
-    pull = float32(rate * clip((change - series.wide_forecast) / unit, 2 * series.wide_loss / unit) / energy)
+    pull = rate * clip((change - series.wide_forecast) / unit, 2 * series.wide_loss / unit) / energy
     add_scaled(series.wide_weights, scratch, pull, LAGS)
 
 

@@ -166,7 +166,7 @@ class Flow:
             self._shared.recorder.record_dead_letters(refusal.reason for refusal in answer.refusals)
         _COMMIT_SECONDS.observe(seconds := time.monotonic() - started)
         self._allowance.end_commit(records, seconds)
-        self._wake_engine.set()
+        self._wake_engine.set()  # The allowance may have grown.
 
     async def _await_tick_after(self, moment: float) -> None:
         """All partitions keep to the same ticks, so that they share the engine's rounds."""

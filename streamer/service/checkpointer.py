@@ -94,14 +94,14 @@ class Checkpointer:
         streams = iter(list(state.unsaved))
         while pieces := await self._dump(streams):
             # Committed rows only: one that ran ahead would pass over readings that were never answered.
-            await self._flow.reach(state.position)
+            await self._flow.commits.reach(state.position)
             while pieces:
                 await self._checkpoint.write(rows := pieces.pop())
                 state.unsaved.difference_update(rows)
                 self._written += size_of(rows)
                 await self._give_way(size_of(rows))
         # The header goes last, when every row has reached its offset.
-        await self._flow.reach(header.offset)
+        await self._flow.commits.reach(header.offset)
         await self._checkpoint.write({}, header)
         state.unsaved = set()  # An emptied set keeps its memory.
         self._forget_models_before(header)
@@ -136,7 +136,7 @@ class Checkpointer:
         self._held = set()
         stored, own = await self._checkpoint.header(), self._state.header()
         # A worker that has lost the partition stops here. If it loses it later, the fence just read stops its write.
-        await self._flow.confirm()
+        await self._flow.commits.confirm()
         if stored and stored.lineage == own.lineage:
             await self._checkpoint.write({}, own if own.offset < stored.offset else stored)
         else:

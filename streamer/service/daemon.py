@@ -1,6 +1,7 @@
 """`streamer run`: start up, wait for what is not there yet, and keep a worker going."""
 
 import asyncio
+import functools
 import gc
 import time
 from collections.abc import Coroutine
@@ -18,7 +19,7 @@ from streamer.monitoring.health import Health
 from streamer.monitoring.recorder import Recorder
 from streamer.service.faults import cause_of, raise_if_lasting, report_unless_heard
 from streamer.service.history_files import HistoryFiles
-from streamer.service.membership import group_options
+from streamer.service.membership import group_options, next_fetch
 from streamer.service.models import Models
 from streamer.service.resumption import start_new_group
 from streamer.service.retraining import retrain_forever
@@ -27,7 +28,7 @@ from streamer.service.tasks import first_of
 from streamer.service.topology import Topology
 from streamer.service.worker import Worker
 from streamer.settings import Settings
-from streamer.storage.consumer import open_consumer
+from streamer.storage.consumer import open_consumer, pace
 from streamer.storage.kafka import KAFKA_ERRORS, KafkaUnreachable, connect_admin
 from streamer.storage.offsets import Offsets
 from streamer.storage.producer import open_producer, watch
@@ -116,6 +117,7 @@ class _Daemon:
                 plain = kafka.delivery == "at_least_once"
                 producer = await stack.enter_async_context(open_producer(kafka)) if plain else None
                 consumer = await stack.enter_async_context(open_consumer(kafka, **group_options(kafka)))
+                pace(consumer, functools.partial(next_fetch, kafka))
                 own = self._redis, topology, self._models, self._history_files, self._recorder
                 self._worker = Worker(Shared(settings, admin, offsets, producer, *own), consumer, self._health)
                 await first_of(self._worker.run(self._stop), *([watch(producer)] if producer else []))

@@ -1,6 +1,7 @@
 """The worker's place in the consumer group, and the one loop that fetches for all its partitions."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable, Collection
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
@@ -13,6 +14,7 @@ from streamer.storage.consumer import park
 
 _POLL_MS = 1000
 _POLL_MS_WHILE_ANY_IS_FULL = 4
+_ROUND_SECONDS, _FETCH_SECONDS, _LONGEST_REST_SECONDS = 0.003, 0.004, 0.01
 
 
 def group_options(kafka: KafkaSettings) -> dict[str, object]:
@@ -27,6 +29,17 @@ def group_options(kafka: KafkaSettings) -> dict[str, object]:
         # The assignor keeps its state on the class, so each consumer needs a class of its own.
         "partition_assignment_strategy": (type("Sticky", (StickyPartitionAssignor,), {}),),
     }
+
+
+def next_fetch(kafka: KafkaSettings, now: float) -> float:
+    """A fetch costs the same for one record as for hundreds, so a trickle is left to gather for as long as is free.
+
+    That is while a round runs, or with transactions until just before the commits' tick, in a few even steps.
+    """
+    if kafka.delivery == "at_least_once":
+        return now + _ROUND_SECONDS
+    step = kafka.commit_interval / math.ceil(kafka.commit_interval / _LONGEST_REST_SECONDS)
+    return ((now + _FETCH_SECONDS) // step + 1) * step - _FETCH_SECONDS
 
 
 class Membership(ConsumerRebalanceListener):

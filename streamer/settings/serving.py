@@ -37,7 +37,7 @@ class KafkaSettings(KafkaConnection):
     """Whether to gather each stream on one partition of an internal topic. `auto` does where a sample calls for it."""
     rekey_wait: Duration = 0.2
     """How long re-keying holds a record, for earlier ones that are still on their way to other partitions."""
-    commit_interval: Duration = 0.04
+    commit_interval: Duration = 0.05
     """A partition makes at most one transaction in each such interval. Longer costs latency and saves CPU."""
     commit_timeout: Duration = 30.0
     """How long a commit may take before its partition is recovered."""

@@ -1,7 +1,8 @@
 """The consumer that serving and history share."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterator
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -51,6 +52,23 @@ def park(consumer: AIOKafkaConsumer, partitions: Collection[TopicPartition]) -> 
     for partition in partitions:
         consumer.seek(partition, 0)
         consumer.pause(partition)
+
+
+def pace(consumer: AIOKafkaConsumer, next_fetch: Callable[[float], float]) -> None:
+    """After a broker has sent records at some monotonic time, ask it for more only at `next_fetch` of that time."""
+    fetch, due = consumer._fetcher._proc_fetch_request, dict[int, float]()
+
+    async def fetch_when_due(assignment: Any, broker: int, request: Any) -> bool:
+        try:
+            if (wait := due.get(broker, 0) - time.monotonic()) > 0:
+                await asyncio.sleep(wait)
+        except asyncio.CancelledError:
+            return False  # The fetcher expects this of the fetches that it cancels.
+        if delivered := await fetch(assignment, broker, request):
+            due[broker] = next_fetch(time.monotonic())
+        return delivered
+
+    consumer._fetcher._proc_fetch_request = fetch_when_due
 
 
 async def cancel_for_good(task: asyncio.Task[Any] | None) -> None:

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 
 from streamer.forecasting.columns import Ints, Readings
+from streamer.formats.batch import Batch
 from streamer.formats.documents import DocumentReader
 from streamer.formats.groups import Group
 from streamer.formats.record import Record
@@ -41,9 +42,18 @@ class Decoder:
         if offsets is None:
             offsets = to_array([record.offset for record in records])
         while True:
-            batch = self._reader.read(records, *self._parse_usual([record.value or b"" for record in records]))
-            if not await self._registry.fetch_missed():
+            batch, missed = self._read(records)
+            if not (missed and await self._registry.fetch(missed)):
                 return batch.finish(offsets, self._sentinels)
+
+    def decode_at_once(self, records: Sequence[Record], offsets: Ints) -> tuple[Readings, list[Refusal]] | None:
+        """The same, or None where `decode` would have to ask for a schema."""
+        batch, missed = self._read(records)
+        return None if missed else batch.finish(offsets, self._sentinels)
+
+    def _read(self, records: Sequence[Record]) -> tuple[Batch, set[int]]:
+        batch = self._reader.read(records, *self._parse_usual([record.value or b"" for record in records]))
+        return batch, self._registry.take_missed()
 
     def _parse_usual(self, bodies: list[bytes]) -> tuple[Group | None, Group | None]:
         """The bodies that are left to parse, and the fields of those that have the topic's usual shape."""

@@ -45,7 +45,7 @@ class SchemaRegistry:
         self._missed: set[int] = set()
 
     def read(self, framed: bytes) -> Any:
-        """The document in a framed message. Its refusal is final only once `fetch_missed` finds nothing."""
+        """The document in a framed message. Its refusal is final only once `fetch` finds nothing."""
         if len(framed) < _FRAME_BYTES or framed[0]:
             raise Refused("unreadable", "The message lacks Confluent's framing. Mend the sender, or set input.format.")
         schema_id, body = int.from_bytes(framed[1:_FRAME_BYTES]), framed[_FRAME_BYTES:]
@@ -62,15 +62,13 @@ class SchemaRegistry:
             raise Refused(*schema.args)
         return parse_json(body) if schema is None else _read_avro(body, schema, schema_id)
 
-    async def fetch_missed(self) -> bool:
-        """Ask for the schemas that `read` has missed. If any is found, what was read must be read again."""
+    def take_missed(self) -> set[int]:
+        """The ids of the schemas that `read` has lacked since the last call."""
         missed, self._missed = self._missed, set()
-        if not missed:
-            return False
-        await self._fetch(missed)
-        return not missed.isdisjoint(self._schemas)
+        return missed
 
-    async def _fetch(self, schema_ids: set[int]) -> None:
+    async def fetch(self, schema_ids: set[int]) -> bool:
+        """Whether any was found. If so, what lacked them must be read again."""
         import aiohttp
 
         settings = self._settings
@@ -87,6 +85,7 @@ class SchemaRegistry:
         except (aiohttp.ClientError, OSError, ValueError, msgspec.DecodeError) as error:
             # The error's own text may quote the URL, which may hold a password.
             raise _unavailable(f"did not answer as one ({type(error).__name__})") from None
+        return not schema_ids.isdisjoint(self._schemas)
 
     async def _fetch_one(self, session: Any, schema_id: int) -> None:
         answer = await self._get(session, f"schemas/ids/{schema_id}")

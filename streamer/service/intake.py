@@ -85,30 +85,37 @@ class Intake:
         self._decoder = Decoder(settings, source)
 
     async def read(self, records: Sequence[Record]) -> Batch:
-        """Suspends only for a schema, and waits for as long as the registry is down."""
+        """Suspends only for a schema, and waits for as long as the registry is down: hold no turn meanwhile."""
+        inputs = _unwrap(records) if self._rekeyed else records
+        while True:
+            try:
+                return self._batch(records, inputs, *await self._decoder.decode(inputs, np.arange(len(inputs))))
+            except RegistryUnavailable as error:
+                log.error("Waiting for the schema registry", cause=str(error))
+                await asyncio.sleep(1)
+
+    def read_at_once(self, records: Sequence[Record]) -> Batch | None:
+        """None where `read` would suspend."""
+        inputs = _unwrap(records) if self._rekeyed else records
+        decoded = self._decoder.decode_at_once(inputs, np.arange(len(inputs)))
+        return decoded and self._batch(records, inputs, *decoded)
+
+    def _batch(
+        self, records: Sequence[Record], inputs: Sequence[Any], readings: Readings, refusals: list[Refusal]
+    ) -> Batch:
         offsets = to_array([record.offset for record in records])
         if not self._rekeyed:
-            return Batch(records, offsets, records, *await self._decode(records))
-        forwarded = _unwrap(records)
-        readings, refusals = await self._decode(forwarded)
-        shares = {place: set(record.streams) for place, record in enumerate(forwarded) if record.streams is not None}
+            return Batch(records, offsets, inputs, readings, refusals)
+        shares = {place: set(record.streams) for place, record in enumerate(inputs) if record.streams is not None}
         if shares:
             names = map(readings.streams.__getitem__, readings.stream.tolist())
             places = zip(readings.offset.tolist(), names, strict=True)
             readings = readings[np.array([at not in shares or name in shares[at] for at, name in places], np.bool_)]
         # The forwarder has answered for what it refused in a record that it shared out.
         refusals = [refusal for refusal in refusals if refusal.offset not in shares]
-        partitions, origins, history = np.array(list(map(attrgetter("partition", "offset", "history"), forwarded))).T
+        partitions, origins, history = np.array(list(map(attrgetter("partition", "offset", "history"), inputs))).T
         live = history == 0 if history.any() else None
-        return Batch(records, offsets, forwarded, readings, refusals, (partitions, origins), live)
-
-    async def _decode(self, records: Sequence[Any]) -> tuple[Readings, list[Refusal]]:
-        while True:
-            try:
-                return await self._decoder.decode(records, np.arange(len(records)))
-            except RegistryUnavailable as error:
-                log.error("Waiting for the schema registry", cause=str(error))
-                await asyncio.sleep(1)
+        return Batch(records, offsets, inputs, readings, refusals, (partitions, origins), live)
 
 
 def _unwrap(records: Sequence[Record]) -> list[Forwarded]:

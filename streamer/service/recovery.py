@@ -150,7 +150,9 @@ class Recovery:
             async for records in self._history.read(self._partition, stretch):
                 for step in in_steps(records):
                     async with self._shared.turns.take():
-                        batch = await intake.read(step)
+                        batch = intake.read_at_once(step)
+                    batch = batch or await intake.read(step)
+                    async with self._shared.turns.take():
                         state.replay(batch if only is None else batch.of_streams(only))
                 self.progress = (state.position - offsets.start) / len(offsets)
                 if time.monotonic() - said > _PROGRESS_SECONDS:

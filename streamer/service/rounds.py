@@ -8,7 +8,7 @@ from typing import NoReturn, Protocol
 from streamer.monitoring import metrics
 from streamer.service.answering import Answer, answer
 from streamer.service.inbox import STEP_BYTES, weight_of
-from streamer.service.intake import Intake
+from streamer.service.intake import Batch, Intake
 from streamer.service.shared import Shared
 from streamer.service.state import State
 from streamer.service.tasks import until
@@ -31,7 +31,8 @@ class Rounds:
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
         self._intakes: dict[str, Intake] = {}
-        self._waiting: dict[Guest, asyncio.Future[None]] = {}
+        self._waiting: dict[Guest, asyncio.Future[list[Record]]] = {}
+        """Each hears which of its records the round has left unanswered."""
         self._arrived = asyncio.Event()
 
     async def serve(self, guest: Guest) -> None:
@@ -39,34 +40,42 @@ class Rounds:
         self._waiting[guest] = served = asyncio.get_running_loop().create_future()
         self._arrived.set()
         try:
-            await served
+            left = await served
         finally:
             self._waiting.pop(guest, None)
+        if left:
+            # Some guest needs a schema. Each goes on alone, so that only those who need it wait for the registry.
+            batch = await self._intakes[guest.state.partition.topic].read(left)
+            async with self._shared.turns.take():
+                self._answer(batch, {guest: left})
 
     async def run(self) -> NoReturn:
         while True:
             await until(lambda: bool(self._waiting), self._arrived)
             async with self._shared.turns.take():
                 if self._waiting:
-                    await self._round(next(iter(self._waiting)).state.partition.topic)
+                    self._round(next(iter(self._waiting)).state.partition.topic)
 
-    async def _round(self, topic: str) -> None:
-        started, shared = time.perf_counter(), self._shared
-        taken = self._gather(topic)
-        futures = list(map(self._waiting.pop, taken))
+    def _round(self, topic: str) -> None:
+        started, taken = time.perf_counter(), self._gather(topic)
         if topic not in self._intakes:
-            self._intakes[topic] = Intake(shared.settings, topic)
-        batch = await self._intakes[topic].read(list(itertools.chain(*taken.values())))
-        _DECODE_SECONDS.observe(time.perf_counter() - started)
+            self._intakes[topic] = Intake(self._shared.settings, topic)
+        if batch := self._intakes[topic].read_at_once(list(itertools.chain(*taken.values()))):
+            _DECODE_SECONDS.observe(time.perf_counter() - started)
+            self._answer(batch, taken)
+        for guest, records in taken.items():
+            if not (served := self._waiting.pop(guest)).done():
+                served.set_result([] if batch else records)
+
+    def _answer(self, batch: Batch, taken: dict[Guest, list[Record]]) -> None:
+        shared = self._shared
         states, edges = [guest.state for guest in taken], [0, *itertools.accumulate(map(len, taken.values()))]
         for state in states:
             state.swap(shared.models.serving)
         forecasts, answers = answer(batch, states, edges, shared.settings.kafka)
         shared.recorder.observe(forecasts)
-        for guest, own, served in zip(taken, answers, futures, strict=True):
+        for guest, own in zip(taken, answers, strict=True):
             guest.put(own)
-            if not served.done():
-                served.set_result(None)
 
     def _gather(self, topic: str) -> dict[Guest, list[Record]]:
         taken, weight = {}, 0

@@ -33,6 +33,9 @@ is_numeral = _NUMBER.fullmatch
 _COMPACT = re.compile(r"(20\d{6})(\d{4}|\d{6})")
 """202401310930, with or without seconds. As epoch milliseconds it would be in 1976, or centuries away."""
 _PAST_COMPACT_MINUTES = 21 * 10**10
+_COMPACT_DAY = re.compile(r"20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+"""20240131. A device that counts seconds from its start passes through these too."""
+_PAST_COMPACT_DAYS = 21 * 10**6
 _PLAUSIBLE_SECONDS = (1.25e9, 4.1e9)
 """The years 2009 to 2099."""
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -161,8 +164,8 @@ class Clock:
                 if least < self._least_epoch or unit != (self._unit or epoch_unit(most)):
                     return None
                 scale = NANOSECONDS[unit]
-                may_be_compact = unit == "ms" and not self._unit and least < _PAST_COMPACT_MINUTES
-                if may_be_compact or most * scale // 10**6 >= MAX_TIME:
+                may_be_compact = least < _PAST_COMPACT_MINUTES if unit == "ms" else least < _PAST_COMPACT_DAYS
+                if (may_be_compact and not self._unit) or most * scale // 10**6 >= MAX_TIME:
                     return None
                 return column if unit == "ms" else [number * scale // 10**6 for number in column]
             if kinds == {str} and all(map(operator.contains, column, itertools.repeat(":"))):
@@ -181,6 +184,9 @@ class Clock:
             if not 1900 <= day.year < 2100:
                 raise ValueError
             return self._from_other(day)
+        if not self._unit and _COMPACT_DAY.fullmatch(str(number).removesuffix(".0")):
+            remedy = "Set input.time_format to %Y%m%d, or set input.time_unit."
+            raise Refused("time", f"The time {quote(number)} may be a date or a count of seconds. {remedy}")
         scale = NANOSECONDS[self._unit or epoch_unit(abs(number))]
         if isinstance(number, int):
             if not self._unit and (compact := _COMPACT.fullmatch(str(number))):

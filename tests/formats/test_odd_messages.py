@@ -92,6 +92,35 @@ def test_parallel_arrays():
     assert read({"t": [20], "x": [1]}) == [(NOW, {"t.0": 20, "x.0": 1})]
 
 
+def test_rows_of_a_time_and_its_values():
+    expected = [(T, {"x": 1}), (T + 1000, {"x": 2})]
+    for rows in ([[T, 1], [T + 1000, 2]], [[1, T // 1000], [2, T // 1000 + 1]], [["2024-03-11", "1"], [T + 1000, 2]]):
+        assert read({"metric": "x", "points": rows}) == expected
+    assert read({"metric": "x", "when": T + 5, "points": [[T, 1], [T + 1000, 2]]}, settings={"input.time": "when"}) == (
+        expected
+    )
+    assert read({"x": [[T, 1]], "y": [[T, 2]]}) == [(T, {"x.value": 1, "y.value": 2})]
+    assert read({"values": [[T, 1, 2]]}, {"grid": [[1, 2]]}) == [
+        (T, {"value.0": 1, "value.1": 2}),
+        (NOW, {"grid.0.0": 1, "grid.0.1": 2}),
+    ]
+
+
+@pytest.mark.parametrize("bad", [None, 7, [], [T], ["soon", 1], [[T, 1]]], ids=str)
+def test_a_bad_row_spares_the_others(bad):
+    messages = [{"device": "a", "values": rows} for rows in ([bad, [T, 1]], [[T, 1], bad])]
+    readings, refusals = decode(messages, Decoder(build_settings({}), "in"))
+    assert as_rows(readings) == [("a", T, {"value": 1})] * 2
+    assert [(refusal.offset, refusal.index) for refusal in refusals] == [(0, 0), (1, 1)]
+
+
+def test_a_compact_day_or_a_count_of_seconds_is_read_as_told():
+    message = {"ts": 20240311, "x": 1}
+    assert read(message, settings={"input.time_format": "%Y%m%d"}) == [(T, {"x": 1})]
+    assert read(message, settings={"input.time_unit": "s"}) == [(20_240_311_000, {"x": 1})]
+    assert read({"ts": 20240332, "x": 1}) == [(20_240_332_000, {"x": 1})]
+
+
 def numbered(*items, name="readings"):
     return {name: [{"id": number, "ts": time, "x": 1} for number, time in items]}
 
@@ -111,6 +140,8 @@ def test_numeric_ids_in_a_list():
     ("message", "setting"),
     [
         (numbered((1041, T), (1042, T + 1)), "input.stream"),
+        ({"ts": 20240311, "x": 1}, "input.time_format"),
+        ({"timestamp": "20240311", "x": 1}, "input.time_unit"),
         ({"date": 11032024, "x": 1}, "input.time_format"),
         ({"date": 20240311, "time": 930, "x": 1}, "input.time_format"),
         ({"ts": [T, T + 1], "x": [1, 2, 3]}, "input.exclude"),

@@ -58,10 +58,11 @@ class Daemon(Process):
         return self.get("/readyz")[0] == 200
 
     def metric(self, name: str, **labels: str) -> float:
-        """The sum of the samples that have this name and these labels."""
+        """The sum of the samples that have this name and these labels. It waits for an answer, lest none read as 0."""
+        text = self.wait_until(lambda: self.get("/metrics")[1], "its metrics")
         return sum(
             sample.value
-            for family in text_string_to_metric_families(self.get("/metrics")[1])
+            for family in text_string_to_metric_families(text)
             for sample in family.samples
             if sample.name == name and labels.items() <= sample.labels.items()
         )

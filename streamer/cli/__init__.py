@@ -1,5 +1,6 @@
 """The `streamer` command."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -17,9 +18,14 @@ def streamer() -> None:
 
 
 def main() -> None:
+    # Imports and records make objects by the thousand. By default each few hundred would set off a collection, and now
+    # and then one that walks all of torch's objects.
+    gc.set_threshold(50_000, 2, 10)
     for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
         streamer.add_command(importlib.import_module(module.name).command)
     try:
         streamer()
     except StreamerError as error:
         sys.exit(f"Error: {error}")
+    finally:
+        gc.freeze()  # Or Python would spend most of a second on them as it exits.

@@ -1,7 +1,6 @@
 """A trained network with what it needs to serve, and its stored form: safetensors, with a versioned description."""
 
 import functools
-from importlib import resources
 from typing import Self
 
 import msgspec
@@ -12,6 +11,7 @@ from safetensors import SafetensorError
 
 from streamer.errors import StreamerError
 from streamer.forecasting.network import Network
+from streamer.forecasting.starter import id_of, starter_bytes
 from streamer.settings.learning import NetworkSettings
 
 VERSION = 1
@@ -41,13 +41,13 @@ class Model:
         self.has_leaders = any(self.channels.values())
         self.trained_until = trained_until
         self._digest = _digest(self._tensors())
-        self.id = self._digest.hex()[:8]
+        self.id = id_of(self._digest)
 
     @staticmethod
     @functools.cache
     def starter() -> "Model":
         """The model that ships in the package, pretrained on synthetic series."""
-        return Model.from_bytes(resources.files(__package__).joinpath("starter.safetensors").read_bytes())
+        return Model.from_bytes(starter_bytes())
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:

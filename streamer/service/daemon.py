@@ -95,10 +95,7 @@ class _Daemon:
             await asyncio.to_thread(warm_up)
         if self._settings.state.history_files:
             self._history_files = await asyncio.to_thread(HistoryFiles, self._settings)
-        # Records come and go by the thousand. By default each few hundred would set off a collection, and now and
-        # then one that walks all of torch's objects while the loop stands still.
-        gc.freeze()
-        gc.set_threshold(50_000, 2, 10)
+        gc.freeze()  # A collection that walked all of torch's and numba's objects would stall the loop.
         self._prepared = True
 
     async def _work(self) -> None:

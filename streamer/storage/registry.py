@@ -10,18 +10,23 @@ All of it is one Redis hash, `<group>:models`, so it is evicted whole or not at 
     held:<name>   the ids that one partition may need for a replay, with commas
 """
 
+from __future__ import annotations
+
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 import structlog
 from redis.asyncio import Redis
 
 from streamer.errors import StreamerError
-from streamer.forecasting.model import Model
+from streamer.forecasting.starter import starter_id
+
+if TYPE_CHECKING:
+    from streamer.forecasting.model import Model
 
 VERSION = 1
 ROLLBACK_DEPTH = 10
@@ -77,10 +82,10 @@ class Catalogue:
 
     @property
     def serving_id(self) -> str:
-        return self.serving or Model.starter().id
+        return self.serving or starter_id()
 
     def serve(self, model_id: str) -> None:
-        model_id = "" if model_id == Model.starter().id else model_id
+        model_id = "" if model_id == starter_id() else model_id
         if model_id != self.serving:
             self.index.previous = [*self.index.previous, self.serving][-ROLLBACK_DEPTH:]
             self.serving = model_id
@@ -104,10 +109,10 @@ class Registry:
         """
         version, serving = await self._get("version", "serving")
         self._check(version)
-        if serving is None and running and running.id != Model.starter().id:
+        if serving is None and running and running.id != starter_id():
             await self._change(lambda catalogue: self._put_back(catalogue, running))
             return await self.current(running)
-        wanted = _text(serving) or Model.starter().id
+        wanted = _text(serving) or starter_id()
         if model := (running if running and running.id == wanted else await self.load(wanted)):
             return model
         await self._change(lambda catalogue: self._replace_damaged(catalogue, wanted))
@@ -115,7 +120,9 @@ class Registry:
 
     async def load(self, model_id: str) -> Model | None:
         """None if it is not there, or damaged."""
-        if model_id == Model.starter().id:
+        from streamer.forecasting.model import Model  # With torch, which those who only look are spared.
+
+        if model_id == starter_id():
             return Model.starter()
         (stored,) = await self._get(f"model:{model_id}")
         try:

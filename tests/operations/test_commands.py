@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 
+from testbed.daemon import environment
 from testbed.process import free_port
 
 
@@ -72,9 +73,18 @@ def test_tail_names_a_missing_topic(run_streamer, config):
     assert f"{config['kafka.output_topic']} does not exist" in result.stderr
 
 
-def test_help_imports_nothing_slow():
-    command = [sys.executable, "-X", "importtime", "-m", "streamer", "--help"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
+def imports_of(*arguments, settings=None):
+    command = [sys.executable, "-X", "importtime", "-m", "streamer", *arguments]
+    result = subprocess.run(command, env=environment(settings or {}), capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "click" in imported
+    return imported
+
+
+def test_looking_at_a_group_imports_no_torch(plant, config):
+    assert "torch" not in imports_of("status", settings=config) | imports_of("models", "list", settings=config)
+
+
+def test_help_imports_nothing_slow():
+    imported = imports_of("--help")
     assert not imported & {"numpy", "pydantic", "aiohttp", "aiokafka", "rich", "torch"}

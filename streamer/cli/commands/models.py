@@ -36,11 +36,11 @@ def list_models(settings: "Settings", as_json: bool) -> None:
     """Show the serving model, and the rounds of training with their verdicts."""
     import msgspec
 
-    from streamer.forecasting.model import Model
+    from streamer.forecasting.starter import starter_id
 
     catalogue = _ask(settings, lambda registry: registry.catalogue())
     if as_json:
-        index, starter = catalogue.index, Model.starter().id
+        index, starter = catalogue.index, starter_id()
         state = {"serving": catalogue.serving_id, "starter": starter, "pinned": index.pinned}
         click.echo(msgspec.json.encode(state | {"stored": sorted(catalogue.stored), "rounds": index.rounds}))
     else:
@@ -91,9 +91,9 @@ def _ask(settings: "Settings", action: "Callable[[Registry], Awaitable[T]]") -> 
 
 
 def _resolve(model: str) -> str:
-    from streamer.forecasting.model import Model
+    from streamer.forecasting.starter import starter_id
 
-    return Model.starter().id if model == "starter" else model
+    return starter_id() if model == "starter" else model
 
 
 def _state(catalogue: "Catalogue") -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamer.forecasting.columns import NOWHERE, Floats, Ints, Readings
 from streamer.formats.groups import Column, Group
@@ -57,7 +58,7 @@ class Batch:
             order = self._order(owner)
             rows, owner = rows[order], owner[order]
         if not is_one_each:
-            rows = _numbered(*_merged(rows, owner))
+            rows = _numbered(*_merged(_oldest_first(rows, owner), owner))
         if not self._refusals:
             return rows, []
         refused = rows.starts[1:] == rows.starts[:-1]
@@ -107,6 +108,22 @@ class Batch:
         return by_rank[owner[by_rank].argsort(kind="stable")]
 
 
+def _oldest_first(rows: Readings, owner: Ints) -> Readings:
+    """Sort each message in which streams step back more often than ahead. All but its first would be late."""
+    has_values = rows.starts[1:] > rows.starts[:-1]
+    steps = np.sign(np.diff(rows.time)) * ((owner[1:] == owner[:-1]) & has_values[1:] & has_values[:-1])
+    if steps.min(initial=0) == 0:
+        return rows
+    backward = np.bincount(owner[1:], steps * _continues_its_stream(rows), owner[-1] + 1) < 0
+    return rows[np.lexsort((rows.time * backward[owner], owner))]
+
+
+def _continues_its_stream(rows: Readings) -> NDArray[np.bool_]:
+    """For each row but the first."""
+    names = list(map(rows.streams.__getitem__, rows.stream.tolist()))
+    return np.fromiter(map(operator.eq, names[1:], names), bool, len(names) - 1)
+
+
 def _merged(rows: Readings, owner: Ints) -> tuple[Readings, Ints]:
     """Neighbours of one message, stream and time become one reading, unless a channel repeats among them."""
     if len(rows) < 2:
@@ -115,8 +132,7 @@ def _merged(rows: Readings, owner: Ints) -> tuple[Readings, Ints]:
     joins = (owner[1:] == owner[:-1]) & (rows.time[1:] == rows.time[:-1]) & has_values[1:] & has_values[:-1]
     if not joins.any():
         return rows, owner
-    names = list(map(rows.streams.__getitem__, rows.stream.tolist()))
-    joins &= np.fromiter(map(operator.eq, names[1:], names), bool, len(joins))
+    joins &= _continues_its_stream(rows)
     run = np.concatenate([[0], np.cumsum(~joins)])
     cells = np.sort(run[rows.owners()] * len(rows.channels) + rows.channel)
     joins &= ~np.isin(run[1:], cells[1:][cells[1:] == cells[:-1]] // len(rows.channels))

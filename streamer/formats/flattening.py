@@ -1,12 +1,14 @@
 """Objects of one structure as columns with dotted names."""
 
+import functools
 from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any
 
 from streamer.formats import vocabulary
-from streamer.formats.groups import Column, same
+from streamer.formats.groups import Column, each, present, same
 from streamer.formats.layout import check_name
+from streamer.formats.points import to_points
 from streamer.formats.refusals import TOO_DEEP, Refused, quote
 from streamer.formats.scalars import is_instant
 from streamer.settings import Settings
@@ -78,23 +80,14 @@ class Flattener:
                 continue
             elif same([not items or type(items[0]) is dict for items in column]):
                 lists[path] = column
-            elif (place := same(map(_place_of_time, column))) is not None:
-                lists[path] = [[self._point(row, place) for row in rows] for rows in column]
+            elif points := self._points(holders, column):
+                lists[path] = points
             else:
                 arrays[path] = column, depth + 1
 
-    def _point(self, row: Any, place_of_time: int) -> Any:
-        """[time, value] as the object that says the same. Anything else is None, which is refused by itself."""
-        if type(row) is not list or len(row) < 2:
-            return None
-        values = row[:-1] if place_of_time else row[1:]
-        return {self._time_field or "timestamp": row[place_of_time], "value": values if values[1:] else values[0]}
-
-
-def _place_of_time(items: list[Any]) -> int | None:
-    """0 in a list of rows that begin with their time, -1 where they end with it, and None in any other list."""
-    ends = [row for row in (items[0], items[-1]) if type(row) is list and len(row) > 1]
-    return next((place for place in (0, -1) if any(is_instant(row[place]) for row in ends)), None)
+    def _points(self, holders: Column, arrays: Column) -> Column | None:
+        names = [holder.get("columns") if type(holder) is dict else None for holder in holders]
+        return present(each(functools.partial(to_points, time_field=self._time_field or "timestamp"), arrays, names))
 
 
 def pick(objects: Column, path: str) -> Column:

@@ -30,7 +30,7 @@ SWITCHES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
 
 _NUMBER = re.compile(r"\s*+[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?\s*+", re.ASCII)
 is_numeral = _NUMBER.fullmatch
-_COMPACT = re.compile(r"(20\d{6})(\d{4}|\d{6})")
+COMPACT = re.compile(r"(20\d{6})(\d{4}|\d{6})")
 """202401310930, with or without seconds. As epoch milliseconds it would be in 1976, or centuries away."""
 _PAST_COMPACT_MINUTES = 21 * 10**10
 _COMPACT_DAY = re.compile(r"20\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
@@ -189,7 +189,7 @@ class Clock:
             raise Refused("time", f"The time {quote(number)} may be a date or a count of seconds. {remedy}")
         scale = NANOSECONDS[self._unit or epoch_unit(abs(number))]
         if isinstance(number, int):
-            if not self._unit and (compact := _COMPACT.fullmatch(str(number))):
+            if not self._unit and (compact := COMPACT.fullmatch(str(number))):
                 return self._from_other("T".join(compact.groups()))
             return number * scale // 10**6
         return round(number * (scale / 10**3)) // 10**3

@@ -73,10 +73,15 @@ def damaged(body, random):
     )
 
 
+def in_rows(stream, time, values):
+    rows = [[time - 1000 * back, *values.values()] for back in range(3)]
+    return {"device": stream, "data": rows} | ({"columns": ["ts", *values]} if stream == "a" else {})
+
+
 @st.composite
 def batches(draw):
     random = Random(draw(st.integers(0, 2**32)))
-    usual = draw(st.sampled_from([FORMATS["flat"]] * 5 + list(FORMATS.values())))
+    usual = draw(st.sampled_from([FORMATS["flat"]] * 5 + [in_rows] * 3 + list(FORMATS.values())))
     made_up = draw(documents)
     bodies = [draw(st.binary(max_size=20))]
     for step in range(24):

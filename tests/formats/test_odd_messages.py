@@ -106,6 +106,37 @@ def test_rows_of_a_time_and_its_values():
     ]
 
 
+def test_rows_whose_values_look_like_times_now_and_then():
+    assert read({"points": [[2**31, T], [5, T + 1]]}) == [(T, {"value": 2**31}), (T + 1, {"value": 5})]
+    assert read({"ts": T, "net": [[2**31, 3], [2, 1]]}) == [
+        (T, {"net.0.0": 2**31, "net.0.1": 3, "net.1.0": 2, "net.1.1": 1})
+    ]
+
+
+def test_rows_with_named_columns():
+    assert read({"columns": ["used", "time"], "values": [[2**31, T]]}) == [(T, {"used": 2**31})]
+    labelled = {"columns": ["time", "metric", "value"], "data": [[T, "temp", 21], [T, "rh", 60]]}
+    assert read(labelled) == [(T, {"rh": 60, "temp": 21})]
+
+
+def test_rows_with_times_in_other_spellings():
+    assert read({"values": [[202403110000, 1]]}) == [(T, {"value": 1})]
+    settings = {"input.time_format": "%d/%m/%Y %H:%M"}
+    assert read({"values": [["11/03/2024 00:00", 1]]}, settings=settings) == [(T, {"value": 1})]
+
+
+def test_a_message_that_runs_newest_first_is_taken_oldest_first():
+    times = [T + 2, T + 1, T]
+    for message in (
+        {"metric": "x", "points": [[time, time - T] for time in times]},
+        {"readings": [{"ts": time, "x": time - T} for time in times]},
+        {"ts": times, "x": [2, 1, 0]},
+    ):
+        assert read({"ts": T + 9, "x": 9}, message)[1:] == [(T + step, {"x": step}) for step in range(3)]
+    one_late = [T + 1, T + 2, T, T + 3]
+    assert [time for time, _ in read({"ts": one_late, "x": [1] * 4})] == one_late
+
+
 @pytest.mark.parametrize("bad", [None, 7, [], [T], ["soon", 1], [[T, 1]]], ids=str)
 def test_a_bad_row_spares_the_others(bad):
     messages = [{"device": "a", "values": rows} for rows in ([bad, [T, 1]], [[T, 1], bad])]
@@ -142,6 +173,9 @@ def test_numeric_ids_in_a_list():
         (numbered((1041, T), (1042, T + 1)), "input.stream"),
         ({"ts": 20240311, "x": 1}, "input.time_format"),
         ({"timestamp": "20240311", "x": 1}, "input.time_unit"),
+        ({"datapoints": [[2**31, T // 1000]]}, '"columns"'),
+        ({"data": [[T, "temp", 21], [T, "rh", 60]]}, '"columns"'),
+        ({"temp": [["11/03/2024 00:00", 21]]}, "input.time_format"),
         ({"date": 11032024, "x": 1}, "input.time_format"),
         ({"date": 20240311, "time": 930, "x": 1}, "input.time_format"),
         ({"ts": [T, T + 1], "x": [1, 2, 3]}, "input.exclude"),

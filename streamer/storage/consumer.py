@@ -55,12 +55,15 @@ def park(consumer: AIOKafkaConsumer, partitions: Collection[TopicPartition]) -> 
 
 
 def pace(consumer: AIOKafkaConsumer, next_fetch: Callable[[float], float]) -> None:
-    """After a broker has sent records at some monotonic time, ask it for more only at `next_fetch` of that time."""
+    """After a broker has sent records at some monotonic time, ask it for more only at `next_fetch` of that time.
+
+    A backlog is fetched at once.
+    """
     fetch, due = consumer._fetcher._proc_fetch_request, dict[int, float]()
 
     async def fetch_when_due(assignment: Any, broker: int, request: Any) -> bool:
         try:
-            if (wait := due.get(broker, 0) - time.monotonic()) > 0:
+            if (wait := due.get(broker, 0) - time.monotonic()) > 0 and not _is_behind(assignment, request):
                 await asyncio.sleep(wait)
         except asyncio.CancelledError:
             return False  # The fetcher expects this of the fetches that it cancels.
@@ -69,6 +72,14 @@ def pace(consumer: AIOKafkaConsumer, next_fetch: Callable[[float], float]) -> No
         return delivered
 
     consumer._fetcher._proc_fetch_request = fetch_when_due
+
+
+def _is_behind(assignment: Any, request: Any) -> bool:
+    return any(
+        offset < (assignment.state_value(TopicPartition(topic, number)).lso or 0)
+        for topic, partitions in request.topics
+        for number, offset, _ in partitions
+    )
 
 
 async def cancel_for_good(task: asyncio.Task[Any] | None) -> None:

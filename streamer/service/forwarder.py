@@ -115,8 +115,9 @@ class Forwarder:
                 if not (wanting := [partition for partition, lane in unread.items() if len(lane.items) < 3]):
                     break
                 for partition, records in (await consumer.getmany(*wanting, timeout_ms=50)).items():
+                    batch = await self._intake.read_in_turn(records, self._shared.turns)
                     async with self._shared.turns.take():
-                        self._lanes[partition].items += _items(await self._intake.read(records), partition.partition)
+                        self._lanes[partition].items += _items(batch, partition.partition)
         for partition, lane in self._lanes.items():
             if not lane.items and partition not in unread:
                 lane.forwarded = await consumer.position(partition)

@@ -2,9 +2,9 @@
 
 import asyncio
 import dataclasses
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -18,12 +18,15 @@ from streamer.formats.decoder import Decoder
 from streamer.formats.refusals import Refusal, write_letters
 from streamer.formats.registry import RegistryUnavailable
 from streamer.formats.scalars import to_array
+from streamer.service.turns import Turns
 from streamer.settings import Settings
 from streamer.settings.serving import KafkaSettings
 from streamer.storage.consumer import Record
 from streamer.storage.outlet import Parcel
 
 FORWARDED_VERSION = 1
+
+Result = TypeVar("Result")
 
 log = structlog.get_logger()
 
@@ -78,6 +81,16 @@ def dead_letters(
     return Parcel(kafka.dead_letter_topic, partition.partition, *zip(*letters, strict=True))
 
 
+async def outlast_registry(attempt: Callable[[], Awaitable[Result]]) -> Result:
+    """Try again for as long as the schema registry is down."""
+    while True:
+        try:
+            return await attempt()
+        except RegistryUnavailable as error:
+            log.error("Waiting for the schema registry", cause=str(error))
+            await asyncio.sleep(1)
+
+
 class Intake:
     def __init__(self, settings: Settings, topic: str) -> None:
         source = settings.kafka.source(topic)
@@ -87,12 +100,13 @@ class Intake:
     async def read(self, records: Sequence[Record]) -> Batch:
         """Suspends only for a schema, and waits for as long as the registry is down: hold no turn meanwhile."""
         inputs = _unwrap(records) if self._rekeyed else records
-        while True:
-            try:
-                return self._batch(records, inputs, *await self._decoder.decode(inputs, np.arange(len(inputs))))
-            except RegistryUnavailable as error:
-                log.error("Waiting for the schema registry", cause=str(error))
-                await asyncio.sleep(1)
+        decoded = await outlast_registry(lambda: self._decoder.decode(inputs, np.arange(len(inputs))))
+        return self._batch(records, inputs, *decoded)
+
+    async def read_in_turn(self, records: Sequence[Record], turns: Turns) -> Batch:
+        async with turns.take():
+            batch = self.read_at_once(records)
+        return batch or await self.read(records)
 
     def read_at_once(self, records: Sequence[Record]) -> Batch | None:
         """None where `read` would suspend."""

@@ -149,9 +149,7 @@ class Recovery:
             state.use(model)
             async for records in self._history.read(self._partition, stretch):
                 for step in in_steps(records):
-                    async with self._shared.turns.take():
-                        batch = intake.read_at_once(step)
-                    batch = batch or await intake.read(step)
+                    batch = await intake.read_in_turn(step, self._shared.turns)
                     async with self._shared.turns.take():
                         state.replay(batch if only is None else batch.of_streams(only))
                 self.progress = (state.position - offsets.start) / len(offsets)

@@ -7,7 +7,7 @@ import numpy as np
 from aiokafka import TopicPartition
 
 from streamer.forecasting.columns import Ints, Readings
-from streamer.service.intake import Intake
+from streamer.formats.decoder import Decoder
 from streamer.settings import Settings
 from streamer.storage.consumer import Record
 from streamer.storage.history import open_log, partitions_of
@@ -21,8 +21,11 @@ _Fetched = tuple[TopicPartition, list[Record]]
 
 
 async def why_scattered(settings: Settings, topic: str, partition_count: int) -> str | None:
-    """Empty if it does, and None if the topic is empty. A stray record or stream does not count against it."""
-    intake = Intake(settings, topic)
+    """Empty if it does, and None if the topic is empty. A stray record or stream does not count against it.
+
+    It may raise RegistryUnavailable.
+    """
+    decoder = Decoder(settings, topic)
     parts: list[Readings] = []
     partitions: list[Ints] = []
     keyless = readable = 0
@@ -30,7 +33,7 @@ async def why_scattered(settings: Settings, topic: str, partition_count: int) ->
         async for partition, records in _in_sips(
             history.tail(partitions_of({topic: partition_count}), _SAMPLE_RECORDS)
         ):
-            readings = (await intake.read(records)).readings
+            readings, _ = await decoder.decode(records, np.arange(len(records)))
             places = set(readings.offset.tolist())
             readable += len(places)
             keyless += sum(records[place].key is None for place in places)

@@ -6,12 +6,15 @@ A topic is re-keyed from the moment that its internal topic exists, so all worke
 import asyncio
 import re
 import time
+from contextlib import suppress
 
 import structlog
 from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import UnknownTopicOrPartitionError
 
+from streamer.formats.registry import RegistryUnavailable
+from streamer.service.intake import outlast_registry
 from streamer.service.scatter import why_scattered
 from streamer.settings import Settings
 from streamer.storage.history import partitions_of
@@ -86,7 +89,7 @@ class Topology:
     async def ensure_judged(self, topic: str) -> None:
         """Raise Rekeyed unless `topic` may be served directly. An empty one is judged again at its first record."""
         if topic not in self._sample_due:
-            await self._judge(topic, unless_judged=True)
+            await outlast_registry(lambda: self._judge(topic, unless_judged=True))
         if self.is_rekeyed(topic):
             raise Rekeyed
 
@@ -94,7 +97,8 @@ class Topology:
         """Ever more rarely. A few first records cannot show that keys scatter a stream."""
         for topic, due in list(self._sample_due.items()):
             if due < time.monotonic():
-                await self._judge(topic, unless_judged=False)
+                with suppress(RegistryUnavailable):
+                    await self._judge(topic, unless_judged=False)
 
     def _change(self, inputs: dict[str, int], internal: dict[str, int]) -> None:
         self.inputs, self._internal, self._changed_at = inputs, internal, time.monotonic()

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import secrets
 import time
 from collections.abc import Sequence
 
@@ -20,10 +19,11 @@ from streamer.service.shared import Shared
 from streamer.service.state import State
 from streamer.storage.checkpoints import Checkpoint, Header, Overwritten, rows_in_a_chunk
 from streamer.storage.history import open_log
-from streamer.storage.offsets import Mark, Position
+from streamer.storage.offsets import Mark, Position, new_lineage
 from streamer.storage.outlet import NotCarriedOut, Outlet
 from streamer.storage.redis import REDIS_ERRORS, describe_redis
 
+_MARKERS_IN_A_ROW = 16  # of transactions, which may follow a partition's last record
 _PROGRESS_SECONDS = 5
 
 
@@ -60,7 +60,7 @@ class Recovery:
         while time.monotonic() < deadline:
             try:
                 header = await self._read_header()
-                plan = await resume(self._history, self._partition, self._span, self._committed, header)
+                plan = await resume(self._shared, self._history, self._partition, self._span, self._committed, header)
                 return await (self._restore(header, plan) if header and plan.mark else self._prime(plan.offset))
             except Overwritten:
                 deadline = time.monotonic() + self._settings.state.redis_wait
@@ -70,7 +70,7 @@ class Recovery:
             await asyncio.sleep(0.25)
         self._log.error("Redis is still down: rebuilding the state from the topic")
         self.checkpoint.distrust()
-        plan = await resume(self._history, self._partition, self._span, self._committed, None)
+        plan = await resume(self._shared, self._history, self._partition, self._span, self._committed, None)
         return await self._prime(plan.offset, with_redis=False)
 
     async def _read_header(self) -> Header | None:
@@ -126,8 +126,10 @@ class Recovery:
     async def _prime(self, offset: int, with_redis: bool = True) -> State:
         """Start a lineage with an empty checkpoint where the history starts. A crash then replays the same history."""
         tail, model = self._tail(offset), self._shared.models.serving
-        state = self._new_state(Mark(secrets.token_hex(8), ((tail.start, model.id),)))
+        state = self._new_state(Mark(new_lineage(), ((tail.start, model.id),)))
         state.position = tail.start
+        async for records in self._history.read(self._partition, tail[-_MARKERS_IN_A_ROW:]):
+            state.last_record = records[-1].offset, records[-1].timestamp
         await self._commit(offset, state.mark)
         try:
             if with_redis:

@@ -8,6 +8,8 @@ from aiokafka import TopicPartition
 from redis.asyncio import Redis
 
 from streamer.monitoring import metrics
+from streamer.service.answered import answered_since
+from streamer.service.shared import Shared
 from streamer.settings.serving import KafkaSettings
 from streamer.storage.checkpoints import Checkpoint, Header
 from streamer.storage.history import Log, open_log
@@ -42,9 +44,23 @@ async def start_new_group(
 
 
 async def resume(
-    history: Log, partition: TopicPartition, span: range, committed: Position | None, header: Header | None
+    shared: Shared,
+    history: Log,
+    partition: TopicPartition,
+    span: range,
+    committed: Position | None,
+    header: Header | None,
 ) -> Resumption:
-    offset, mark = await _reconcile(history, partition, span, committed, header)
+    same_log = bool(header and await _is_of_this_log(header, history, partition, span))
+    if header and same_log and _has_fallen_behind(committed, header):
+        offset = max(header.offset, header.last_record[0] + 1) if header.last_record else header.offset
+        # With neither, the topic may have been created again, and the output would answer for the old one.
+        if committed or header.last_record:
+            offset = max(offset, min(await answered_since(shared, partition, header.written), span.stop))
+        mark: Mark | None = Mark(header.lineage, ((header.offset, header.model),))
+        _warn("The committed offset is gone or has fallen back: going on from the checkpoint and the output", partition)
+    else:
+        offset, mark = _reconcile(partition, span, committed, header, same_log)
     return Resumption(within(span, offset, partition), mark)
 
 
@@ -56,17 +72,25 @@ def within(span: range, offset: int, partition: TopicPartition) -> int:
     return max(offset, span.start)
 
 
-async def _reconcile(
-    history: Log, partition: TopicPartition, span: range, committed: Position | None, header: Header | None
+def _has_fallen_behind(committed: Position | None, header: Header) -> bool:
+    """Kafka is told of an offset or a lineage before Redis is, so a checkpoint is ahead only if Kafka has lost it.
+
+    Without transactions, a worker that wakes can move the offset back too.
+    """
+    if not committed or not committed.mark:
+        return not committed
+    if header.lineage == committed.mark.lineage:
+        return committed.offset < header.offset
+    return committed.begun and committed.mark.lineage < header.lineage
+
+
+def _reconcile(
+    partition: TopicPartition, span: range, committed: Position | None, header: Header | None, same_log: bool
 ) -> Resumption:
-    same_log = header and await _is_of_this_log(header, history, partition, span)
     offset, mark = committed or (span.start, None)
     if committed and not mark:
         _warn("The committed offset was reset: priming up to it, and going on from there", partition, offset=offset)
         return Resumption(min(offset, span.stop))
-    if header and same_log and not committed:
-        _warn("The committed offset is gone: going on from the checkpoint, which may repeat forecasts", partition)
-        return Resumption(header.offset, Mark(header.lineage, ((header.offset, header.model),)))
     if header and same_log and offset > span.stop:
         _warn("The partition has lost its newest records: going on from its end", partition)
         return Resumption(span.stop)
@@ -75,13 +99,12 @@ async def _reconcile(
     if offset > span.stop or (header and not same_log):
         _warn("The topic was deleted and created again: starting from its beginning", partition)
         return Resumption(span.start)
-    # Without transactions a worker that wakes can move the offset back. What the checkpoint holds was answered.
-    return Resumption(max(offset, header.offset), mark) if header else Resumption(offset)
+    return Resumption(offset, mark if header else None)
 
 
 async def _is_of_this_log(header: Header, history: Log, partition: TopicPartition, span: range) -> bool:
     """Metadata has no topic ids, so look at the last record that the checkpoint took in, unless it has been removed."""
-    if header.offset > span.stop:
+    if header.offset > span.stop or (header.last_record and header.last_record[0] >= span.stop):
         return False
     if header.last_record and header.last_record[0] >= span.start:
         offset, timestamp = header.last_record

@@ -44,7 +44,10 @@ class Header(msgspec.Struct, frozen=True):
     clock: bytes
     """The engine's clock at `offset`."""
     last_record: tuple[int, int] | None
-    """The offset and time of the record before `offset`, by which a recreated topic is told from the old one."""
+    """The offset and time of the record before `offset`, by which a recreated topic is told from the old one.
+
+    In a lineage's first header it is the last record of the history, which lies ahead.
+    """
     model: str
     streams: int
     written: float

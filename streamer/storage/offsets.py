@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import secrets
 import time
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -33,6 +34,11 @@ class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
     """The latest models of that state, each after the offset where it took over."""
     forwarded: int | None = None
     """On a re-keyed topic, the next record to forward. It is below the offset while history is being forwarded."""
+
+
+def new_lineage() -> str:
+    """A later one sorts higher."""
+    return f"{time.time_ns() // 1_000_000:012x}{secrets.token_hex(4)}"
 
 
 class Position(NamedTuple):

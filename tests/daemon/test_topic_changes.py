@@ -1,11 +1,15 @@
 """Offsets, topics and partitions that change under a group."""
 
+import asyncio
 import json
 import time
 
+import aiokafka
 import pytest
 from confluent_kafka import TopicPartition
 
+from streamer.storage.consumer import hold, open_consumer
+from streamer.storage.kafka import connect_admin
 from testbed.fleet import Fleet
 from testbed.process import wait_for
 
@@ -19,10 +23,14 @@ def serve_and_stop(plant, count):
     worker = plant.start()
     plant.serve(count)
     assert worker.stop() == 0
-    # Kafka lets a group be deleted, or its offsets be set from outside, only while it has no member.
+    await_empty_group(plant)
+    return worker
+
+
+def await_empty_group(plant):
+    """Kafka lets a group be deleted, or its offsets be set from outside, only while it has no member."""
     group, admin = plant.kafka.group, plant.topics.admin
     wait_for(lambda: not admin.describe_consumer_groups([group])[group].result().members, "the group to be empty")
-    return worker
 
 
 def offsets(plant, count):
@@ -70,6 +78,39 @@ def test_a_group_whose_offsets_are_gone_goes_on_from_its_checkpoint(plant):
     assert "The committed offset is gone" in worker.log
 
 
+@pytest.mark.parametrize("since", ["checkpointed", "primed anew", "served anew"])
+def test_an_offset_that_the_broker_has_let_fall_back_repeats_nothing(plant, redis_client, since):
+    serve_and_stop(plant, 100)
+    place = aiokafka.TopicPartition(plant.topic, 0)
+
+    async def read():  # librdkafka garbles an offset's metadata.
+        async with connect_admin(plant.kafka) as admin:
+            return await admin.list_consumer_group_offsets(plant.kafka.group, partitions=[place])
+
+    old = asyncio.run(read())
+    serve_and_stop(plant, 100)
+    if since != "checkpointed":
+        redis_client.delete(f"{plant.kafka.group}:checkpoint:{plant.topic}:0")
+    worker = plant.start({"state.checkpoint_every": "1h"})
+    if since != "primed anew":
+        plant.fleet.send(100)
+        plant.topics.produce(plant.topic, [b"unreadable"], key="key")
+        plant.serve()
+    worker.kill()
+
+    async def fall_back():
+        async with open_consumer(plant.kafka, group_id=plant.kafka.group) as consumer:
+            hold(consumer, [place])
+            await consumer.commit(old)
+
+    await_empty_group(plant)
+    asyncio.run(fall_back())
+    worker = serve_and_stop(plant, 100)
+
+    assert plant.audit().faults == {}
+    assert "has fallen back" in worker.log
+
+
 def test_an_offset_that_was_reset_is_obeyed_with_the_state_of_that_moment(plant):
     serve_and_stop(plant, 300)
     plant.group.consumer.commit(offsets=[TopicPartition(plant.topic, 0, 200)], asynchronous=False)
@@ -79,6 +120,21 @@ def test_an_offset_that_was_reset_is_obeyed_with_the_state_of_that_moment(plant)
     assert offsets(plant, 400) == [*range(300), *range(200, 300)]
     assert plant.audit().faults == {"doubled": 100}
     assert "The committed offset was reset" in worker.log
+
+
+@pytest.mark.parametrize("history", [0, 20])
+def test_the_output_of_a_deleted_topic_does_not_pass_for_that_of_its_successor(plant, history):
+    plant.fleet.send(history)
+    worker = plant.start({"state.checkpoint_every": "1h"})
+    plant.serve(50)
+    plant.forecasts(50)
+    worker.kill()
+    recreate(plant)
+    plant.fleet.send(100)
+
+    plant.start()
+
+    assert offsets(plant, 150)[50:] == list(range(100))
 
 
 def test_a_recreated_topic_is_read_from_its_beginning_whether_or_not_the_worker_saw_it_go(plant):

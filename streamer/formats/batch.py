@@ -110,12 +110,17 @@ class Batch:
 
 def _oldest_first(rows: Readings, owner: Ints) -> Readings:
     """Sort each message in which streams step back more often than ahead. All but its first would be late."""
-    has_values = rows.starts[1:] > rows.starts[:-1]
-    steps = np.sign(np.diff(rows.time)) * ((owner[1:] == owner[:-1]) & has_values[1:] & has_values[:-1])
+    steps = np.sign(np.diff(rows.time)) * _follows_a_sibling(rows, owner)
     if steps.min(initial=0) == 0:
         return rows
     backward = np.bincount(owner[1:], steps * _continues_its_stream(rows), owner[-1] + 1) < 0
     return rows[np.lexsort((rows.time * backward[owner], owner))]
+
+
+def _follows_a_sibling(rows: Readings, owner: Ints) -> NDArray[np.bool_]:
+    """For each row but the first: it and the one before are of one message, and neither is a refusal."""
+    has_values = rows.starts[1:] > rows.starts[:-1]
+    return (owner[1:] == owner[:-1]) & has_values[1:] & has_values[:-1]
 
 
 def _continues_its_stream(rows: Readings) -> NDArray[np.bool_]:
@@ -128,8 +133,7 @@ def _merged(rows: Readings, owner: Ints) -> tuple[Readings, Ints]:
     """Neighbours of one message, stream and time become one reading, unless a channel repeats among them."""
     if len(rows) < 2:
         return rows, owner
-    has_values = rows.starts[1:] > rows.starts[:-1]
-    joins = (owner[1:] == owner[:-1]) & (rows.time[1:] == rows.time[:-1]) & has_values[1:] & has_values[:-1]
+    joins = _follows_a_sibling(rows, owner) & (rows.time[1:] == rows.time[:-1])
     if not joins.any():
         return rows, owner
     joins &= _continues_its_stream(rows)
